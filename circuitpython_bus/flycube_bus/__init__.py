@@ -1,0 +1,1 @@
+"""What runs on a PyCubed board. Hosts import the protocol modules from here."""

@@ -1,0 +1,37 @@
+"""Fixtures shared by every package's tests."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).parent
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def _missing(reason):
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real data sets, read in place."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        _missing("the real data sets are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def micropython():
+    """MicroPython 1.18, on which CircuitPython 8.2 is based."""
+    program = shutil.which("micropython", path=ROOT / ".tools" / "bin")
+    if program is None:
+        _missing("MicroPython 1.18 is not installed; `make micropython` installs it")
+    return program

@@ -1,0 +1,1 @@
+"""What stays on the ground: keys, firmware images and commanding."""

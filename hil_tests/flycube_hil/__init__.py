@@ -1,0 +1,1 @@
+"""Emulated boards, air, clocks and faults under the real flight code."""

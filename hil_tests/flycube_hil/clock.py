@@ -1,0 +1,149 @@
+"""An asyncio event loop on a virtual clock that jumps from event to event."""
+
+import asyncio
+import contextvars
+from collections.abc import Callable, Coroutine
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+
+class Stalled(RuntimeError):
+    """Everything waits, and no event is left that could end the wait."""
+
+
+class _Call:
+    """The part of asyncio's Handle that tasks and timeouts use."""
+
+    __slots__ = ("_args", "_callback", "_context")
+
+    def __init__(
+        self,
+        callback: Callable[..., object],
+        args: tuple[Any, ...],
+        context: contextvars.Context | None,
+    ) -> None:
+        self._callback: Callable[..., object] | None = callback
+        self._args = args
+        self._context = context
+
+    def cancel(self) -> None:
+        self._callback = None
+
+    def __call__(self) -> None:
+        if self._callback is None:
+            return
+        if self._context is None:
+            self._callback(*self._args)
+        else:
+            self._context.run(self._callback, *self._args)
+
+
+# The abstract methods left out are sockets, threads and subprocesses, which have no virtual time.
+_LoopBase: Any = asyncio.AbstractEventLoop
+
+
+class VirtualLoop(_LoopBase):  # type: ignore[misc]
+    """Events run in order of time, then of scheduling, so a run repeats exactly."""
+
+    def __init__(self) -> None:
+        self.now_s = 0.0
+        self._events: list[tuple[float, int, Callable[[], object]]] = []
+        self._order = count()
+        self._tasks: dict[asyncio.Task[Any], None] = {}
+        self._failure: BaseException | None = None
+
+    def schedule(self, when_s: float, callback: Callable[[], object]) -> None:
+        """A timer that cannot be cancelled, at a third of the cost of `call_at`."""
+        heappush(self._events, (when_s, next(self._order), callback))
+
+    def run(self, main: Coroutine[Any, Any, Result]) -> Result:
+        """Advance until `main` ends. Other tasks pause, and go on in the next call."""
+        task = self.create_task(main)
+        self._run_until(task.done)
+        return task.result()
+
+    def run_for(self, duration_s: float) -> None:
+        self.run(asyncio.sleep(duration_s))
+
+    def close(self) -> None:
+        """Cancel every task and let it unwind."""
+        for task in list(self._tasks):
+            task.cancel()
+        self._run_until(lambda: not self._tasks)
+        self._events.clear()
+
+    def _run_until(self, done: Callable[[], bool]) -> None:
+        events = self._events
+        asyncio._set_running_loop(self)
+        try:
+            while not done():
+                if self._failure:
+                    failure, self._failure = self._failure, None
+                    raise failure
+                if not events or events[0][0] > self.now_s:
+                    self._advance(events[0][0] if events else None)
+                else:
+                    heappop(events)[2]()
+        finally:
+            asyncio._set_running_loop(None)
+
+    def _advance(self, next_event_s: float | None) -> None:
+        if next_event_s is None:
+            raise Stalled(f"Nothing can happen after {self.now_s:.3f} s.")
+        self.now_s = next_event_s
+
+    def spawn(self, coroutine: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
+        """Start a task that nobody awaits. If it raises, so does `run`."""
+        task = self.create_task(coroutine)
+        task.add_done_callback(self._check)
+        return task
+
+    def _check(self, task: asyncio.Task[Any]) -> None:
+        if not task.cancelled():
+            self._failure = self._failure or task.exception()
+
+    # asyncio's interface
+
+    def time(self) -> float:
+        return self.now_s
+
+    def call_at(
+        self, when: float, callback: Callable[..., object], *args: Any, context: Any = None
+    ) -> _Call:
+        call = _Call(callback, args, context)
+        heappush(self._events, (when, next(self._order), call))
+        return call
+
+    def call_later(
+        self, delay: float, callback: Callable[..., object], *args: Any, context: Any = None
+    ) -> _Call:
+        return self.call_at(self.now_s + max(delay, 0), callback, *args, context=context)
+
+    def call_soon(self, callback: Callable[..., object], *args: Any, context: Any = None) -> _Call:
+        return self.call_at(self.now_s, callback, *args, context=context)
+
+    def create_future(self) -> asyncio.Future[Any]:
+        return asyncio.Future(loop=self)
+
+    def create_task(
+        self, coroutine: Coroutine[Any, Any, Result], **options: Any
+    ) -> asyncio.Task[Result]:
+        task = asyncio.Task(coroutine, loop=self, **options)
+        self._tasks[task] = None
+        task.add_done_callback(self._tasks.pop)
+        return task
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        self._failure = self._failure or context.get("exception")
+
+    def get_debug(self) -> bool:
+        return False
+
+    def is_running(self) -> bool:
+        return asyncio._get_running_loop() is self
+
+    def is_closed(self) -> bool:
+        return False

@@ -1,0 +1,1 @@
+"""What runs on the Raspberry Pi: the node, its link and its learning."""

@@ -1,0 +1,1 @@
+"""Moves stored objects and commands through the bus and its radio."""

@@ -1,0 +1,149 @@
+"""All that an algorithm can see: a clock, a computer, checkpoints and named messages."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import msgpack
+
+from flycube_payload.compute import Computer, Result, Work
+from flycube_payload.store import Store
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+#: A model's tensors by name, as saved in model.safetensors.
+Weights = Mapping[str, "NDArray[Any]"]
+
+
+@dataclass(frozen=True)
+class Message:
+    sender: int
+    name: str
+    data: bytes
+
+
+class Observer:
+    """Watches a node from outside the mission. Nothing that it learns flows back."""
+
+    def computed(self, node_id: int, activity: str, start_s: float, end_s: float) -> None:
+        """The node's computer was busy, from and to these times of the event loop."""
+
+    def round_closed(
+        self, node_id: int, number: int, weights: Callable[[], Weights], contributors: Sequence[int]
+    ) -> None:
+        """The shared model changed. `weights` is valid only during this call."""
+
+    def noted(self, node_id: int, text: str) -> None:
+        """Something that an operator should know, such as a refused update."""
+
+
+class Checkpoint:
+    """One step's writes. All of them survive a power cut, or none."""
+
+    def __init__(self, store: Store, prefix: str) -> None:
+        self._store = store
+        self._prefix = prefix
+
+    def save(self, name: str, value: object) -> None:
+        """Keep a small value that msgpack can hold."""
+        self._store.save(self._prefix + name, msgpack.packb(value))
+
+    def save_bytes(self, name: str, data: bytes | memoryview) -> None:
+        """Keep a large buffer, such as `array.data`, without copying it."""
+        self._store.save(self._prefix + name, data)
+
+    def forget(self, name: str) -> None:
+        self._store.forget(self._prefix + name)
+
+    def send(self, recipients: Iterable[int], name: str, data: bytes) -> None:
+        """Queue an object. Several recipients share one broadcast; a repeated name is dropped."""
+        self._store.post(recipients, self._prefix + name, data)
+
+    def cancel(self, name: str) -> None:
+        """Give up sending `name`. It may have arrived already."""
+        self._store.settle(self._prefix + name, self._store.undelivered(self._prefix + name))
+
+    def discard(self, message: Message) -> None:
+        """Take a used message out of the inbox."""
+        self._store.discard(message.sender, self._prefix + message.name)
+
+
+class Node:
+    """One satellite or station in one mission.
+
+    `mission_id` starts every stored and sent name, so that missions cannot mix.
+    """
+
+    def __init__(
+        self,
+        node_id: int,
+        mission_id: str,
+        store: Store,
+        computer: Computer,
+        observer: Observer | None = None,
+    ) -> None:
+        self.id = node_id
+        self._prefix = mission_id + "/"
+        self._store = store
+        self._computer = computer
+        self._computer_free = asyncio.Lock()
+        self._observer = observer or Observer()
+
+    def now_s(self) -> float:
+        """Monotonic seconds from an arbitrary start, which a reboot changes."""
+        return asyncio.get_running_loop().time()
+
+    async def compute(self, activity: str, work: Work, job: Callable[[], Result]) -> Result:
+        """Run `job`, which must not touch this node. Jobs take turns."""
+        async with self._computer_free:
+            start_s = self.now_s()
+            result = await self._computer.run(work, job)
+            self._observer.computed(self.id, activity, start_s, self.now_s())
+            return result
+
+    @contextmanager
+    def checkpoint(self) -> Iterator[Checkpoint]:
+        """Save, send and discard as one step. Do not await inside."""
+        with self._store.transaction():
+            yield Checkpoint(self._store, self._prefix)
+
+    def restore(self, name: str, default: Any = None) -> Any:
+        data = self.restore_bytes(name)
+        return default if data is None else msgpack.unpackb(data, strict_map_key=False)
+
+    def restore_bytes(self, name: str, start: int = 0, size: int = -1) -> bytes | None:
+        return self._store.load(self._prefix + name, start, size)
+
+    def peek(self, name: str, senders: Collection[int] | None = None) -> Message | None:
+        """The oldest held message called `name`; a name ending in "/" matches all below it.
+
+        It stays in the inbox until a checkpoint discards it.
+        """
+        wanted = self._prefix + name
+        for sender, held in self._store.incoming(wanted):
+            if (held == wanted or wanted.endswith("/")) and (senders is None or sender in senders):
+                data = self._store.incoming_data(sender, held)
+                return Message(sender, held.removeprefix(self._prefix), data)
+        return None
+
+    async def receive(self, name: str, senders: Collection[int] | None = None) -> Message:
+        """Wait until `peek` finds a message. Bound the wait with `asyncio.timeout`."""
+        while (message := self.peek(name, senders)) is None:
+            await self._store.changed()
+        return message
+
+    async def delivered(self, name: str) -> None:
+        """Wait until every recipient has stored the object called `name`."""
+        while self._store.undelivered(self._prefix + name):
+            await self._store.changed()
+
+    def close_round(
+        self, number: int, weights: Callable[[], Weights], contributors: Sequence[int]
+    ) -> None:
+        self._observer.round_closed(self.id, number, weights, contributors)
+
+    def note(self, text: str) -> None:
+        self._observer.noted(self.id, text)
