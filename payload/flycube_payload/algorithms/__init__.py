@@ -1,0 +1,42 @@
+"""Who sends what to whom, and when."""
+
+from collections.abc import Awaitable, Callable
+
+from flycube_payload.aggregate import Vector
+from flycube_payload.algorithms import quafl
+from flycube_payload.codecs import Codec, make_codec
+from flycube_payload.data import Task, Tiles
+from flycube_payload.errors import InputError
+from flycube_payload.learners import Learner, make_learner
+from flycube_payload.node import Node, Weights
+from flycube_payload.plan import Plan
+
+__all__ = ["Task", "fly", "fly_learner", "planned_rounds"]
+
+ALGORITHMS: dict[str, Callable[[Node, Plan, Learner, Codec], Awaitable[Vector]]] = {
+    "quafl": quafl.run
+}
+
+
+async def fly(node: Node, plan: Plan, task: Task, tiles: Tiles | None) -> Weights:
+    """Play this node's part from its last checkpoint, and return the mission's final model.
+
+    The node that sends the result returns once it is delivered, or its wait has timed out.
+    """
+    return await fly_learner(node, plan, make_learner(plan, task, tiles))
+
+
+async def fly_learner(node: Node, plan: Plan, learner: Learner) -> Weights:
+    """`fly` with a learner of the caller's own."""
+    if node.id not in plan.node_ids:
+        raise InputError(
+            f"Node {node.id} is not in this mission, whose nodes are "
+            f"{plan.node_ids[0]} to {plan.node_ids[-1]}."
+        )
+    codec = make_codec(plan, learner.size)
+    return learner.weights(await ALGORITHMS[plan.algorithm.name](node, plan, learner, codec))
+
+
+def planned_rounds(plan: Plan) -> int:
+    """The number that the last call of `Observer.round_closed` will carry."""
+    return plan.algorithm.rounds

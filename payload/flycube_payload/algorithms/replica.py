@@ -1,0 +1,67 @@
+"""A node's copy of a model: kept across reboots, and charged for all that is done to it."""
+
+import numpy as np
+
+from flycube_payload.aggregate import Pieces, Vector, mix_into, mixing_work
+from flycube_payload.codecs import Codec, DecodingFailure
+from flycube_payload.compute import Work
+from flycube_payload.learners import Learner
+from flycube_payload.node import Checkpoint, Node
+
+
+class Replica:
+    def __init__(self, node: Node, name: str, codec: Codec, vector: Vector) -> None:
+        self._node = node
+        self._name = name
+        self._codec = codec
+        self.vector = vector
+
+    @classmethod
+    async def restore(cls, node: Node, name: str, learner: Learner, codec: Codec) -> "Replica":
+        """The last saved copy, or the mission's first model."""
+        if (saved := node.restore_bytes(name)) is not None:
+            return cls(node, name, codec, np.frombuffer(saved, np.float32).copy())
+        first = await node.compute("seed", Work(flops=6 * learner.size), learner.first_model)
+        return cls(node, name, codec, first)
+
+    def save(self, step: Checkpoint) -> None:
+        step.save_bytes(self._name, self.vector.data)
+
+    async def sketch(self) -> bytes:
+        work = self._codec.pass_work
+        return await self._node.compute("encode", work, lambda: self._codec.sketch(self.vector))
+
+    async def encode(self, sketch: bytes, attempt: int) -> bytes:
+        work = self._codec.pass_work + self._codec.pass_work
+        return await self._node.compute(
+            "encode", work, lambda: self._codec.encode(self.vector, sketch, attempt)
+        )
+
+    async def decode(self, data: bytes, sender: int) -> Pieces | None:
+        """Another node's model, with this one as the key; None, and a note, if that fails."""
+        try:
+            return await self._node.compute(
+                "decode", self._codec.pass_work, lambda: self._codec.decode(data, self.vector)
+            )
+        except DecodingFailure as failure:
+            self._node.note(f"Could not decode node {sender}'s model: {failure}.")
+            return None
+
+    async def mix(self, update: Pieces, share: float) -> None:
+        work = self._codec.pass_work + mixing_work(len(self.vector))
+        await self._node.compute("aggregate", work, lambda: mix_into(self.vector, update, share))
+
+    async def publish(self) -> bytes:
+        """Encode for all nodes, and become exactly what they will decode."""
+        work = self._codec.pass_work + self._codec.pass_work
+        data = await self._node.compute("encode", work, lambda: self._codec.publish(self.vector))
+        await self.adopt(data)
+        return data
+
+    async def adopt(self, published: bytes) -> None:
+        def overwrite() -> None:
+            self.vector.fill(0)
+            mix_into(self.vector, self._codec.decode(published, self.vector), 1.0)
+
+        work = self._codec.pass_work + self._codec.pass_work + mixing_work(len(self.vector))
+        await self._node.compute("decode", work, overwrite)

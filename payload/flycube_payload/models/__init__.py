@@ -1,0 +1,1 @@
+"""The networks. Every module below this one imports PyTorch."""

@@ -1,0 +1,115 @@
+"""Saves, loads and scores a mission's model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import BaseModel, PositiveInt, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from flycube_payload.data import Dataset, Task, Tiles
+from flycube_payload.errors import InputError
+from flycube_payload.node import Weights
+from flycube_payload.plan import Plan
+
+if TYPE_CHECKING:
+    from flycube_payload.models.network import Network
+
+FORMAT_VERSION = 1
+# safetensors writes several keys in random order; with one, equal models make equal files.
+_METADATA_KEY = "flycube"
+
+
+class _Versioned(BaseModel):
+    format: int
+
+
+class _Metadata(_Versioned):
+    plan: Plan
+    classes: tuple[str, ...]
+    shape: tuple[PositiveInt, PositiveInt, PositiveInt]
+    synthetic: bool
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    weights: Weights
+    plan: Plan
+    task: Task
+    synthetic: bool
+
+
+def save_model(path: Path, weights: Weights, plan: Plan, task: Task, synthetic: bool) -> None:
+    metadata = _Metadata(
+        format=FORMAT_VERSION,
+        plan=Plan(**{name: getattr(plan, name) for name in Plan.model_fields}),
+        classes=task.classes,
+        shape=task.shape,
+        synthetic=synthetic,
+    )
+    draft = path.with_name(path.name + ".part")
+    try:
+        draft.write_bytes(save(dict(weights), {_METADATA_KEY: metadata.model_dump_json()}))
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write the model {path}: {error.strerror}.") from error
+
+
+def load_model(path: Path) -> TrainedModel:
+    try:
+        with safe_open(path, "numpy") as file:
+            text = (file.metadata() or {}).get(_METADATA_KEY, "")
+            weights = {name: file.get_tensor(name) for name in file.offset_keys()}
+        version = _Versioned.model_validate_json(text).format
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"The model {path} has format {version}; this release reads {FORMAT_VERSION}."
+            )
+        metadata = _Metadata.model_validate_json(text)
+    except (OSError, SafetensorError, TypeError) as error:
+        raise InputError(f"Cannot read the model {path}: {error}.") from error
+    except ValidationError as error:
+        raise InputError(f"{path} lacks the description that FLyCube saves in a model.") from error
+    task = Task(metadata.classes, metadata.shape)
+    return TrainedModel(weights, metadata.plan, task, metadata.synthetic)
+
+
+def accuracy(plan: Plan, task: Task, weights: Weights, tiles: Tiles) -> float:
+    """The fraction of `tiles` labelled rightly. Their classes must be the task's, in order."""
+    return float(np.mean(_network(plan, task, weights).predict(tiles) == tiles.labels))
+
+
+def score(model: TrainedModel, dataset: Dataset) -> float:
+    """Accuracy on all of other data, matching classes by name.
+
+    Open `dataset` with `model.plan`, so that its tiles are resized as in training.
+    """
+    known = model.task.classes
+    if unknown := [name for name in dataset.classes if name not in known]:
+        origin = "It learned synthetic tiles of" if model.synthetic else "Its classes are"
+        raise InputError(
+            f"The model does not know the classes {', '.join(unknown)}. "
+            f"{origin} {', '.join(known)}."
+        )
+    if dataset.shape != model.task.shape:
+        taken, given = ("x".join(map(str, shape)) for shape in (model.task.shape, dataset.shape))
+        raise InputError(
+            f"The model takes tiles of {taken} (height, width, channels), and these are {given}."
+        )
+    labels = np.array([known.index(name) for name in dataset.classes])[dataset.labels]
+    everything = Tiles(dataset, np.arange(len(dataset)))
+    predicted = _network(model.plan, model.task, model.weights).predict(everything)
+    return float(np.mean(predicted == labels))
+
+
+def _network(plan: Plan, task: Task, weights: Weights) -> "Network":
+    from flycube_payload.models.network import Network  # Loads PyTorch.
+
+    network = Network(plan, task)
+    shapes = {name: tensor.shape for name, tensor in weights.items() if tensor.dtype == np.float32}
+    if shapes != network.shapes:
+        raise InputError(f"The model's tensors are not those of {plan.model.name}.")
+    network.bind(weights)
+    return network
