@@ -1,0 +1,3 @@
+from flycube_tools.cli import main
+
+main()

@@ -1,0 +1,155 @@
+"""The `flycube` command. Each command imports its own libraries, so that --help is quick."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from flycube_payload.errors import InputError
+from flycube_payload.store import StoreFull
+from flycube_tools import board_commands
+
+app = typer.Typer(
+    help="Flight software for CubeSats that learn together over LoRa.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+MissionSource = Annotated[
+    str, typer.Argument(metavar="MISSION", help="A TOML mission file, or a bundled mission's name.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as link.loss=0.1."),
+]
+_DATA_HELP = "A folder of class folders, or ZIPs of one."
+MissionData = Annotated[
+    Path | None,
+    typer.Option(help=f"{_DATA_HELP} Default: the mission's dataset, or synthetic tiles."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON value.")]
+
+
+@app.command()
+def run(
+    source: MissionSource,
+    data: MissionData = None,
+    overrides: Overrides = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run's folder. Default: a new one under runs/.")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace an earlier run in --out.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fly a mission, and write its model and report."""
+    from flycube_tools.mission_file import load_mission
+    from flycube_tools.run_folder import REPORT_FILE, claim
+
+    mission = load_mission(source, overrides or (), data)
+    with claim(out, mission.name, overwrite) as (folder, draft):
+        from flycube_tools.runner import run_mission, write_run
+
+        result = run_mission(mission)
+        write_run(result, draft)
+    if as_json:
+        print(json.dumps(result.summary() | {"folder": str(folder)}))
+    else:
+        print(result.headline(), *result.assumptions, f"Report: {folder / REPORT_FILE}", sep="\n")
+
+
+@app.command()
+def evaluate(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
+    data: Annotated[Path, typer.Option(help=_DATA_HELP)],
+    as_json: AsJson = False,
+) -> None:
+    """Score a run's model on other labelled tiles, matching classes by name."""
+    from flycube_tools.run_folder import model_path
+
+    path = model_path(folder)
+    from flycube_tools.workload import evaluate_model
+
+    accuracy, samples = evaluate_model(path, data)
+    if as_json:
+        print(json.dumps({"accuracy": accuracy, "samples": samples}))
+    else:
+        print(f"{accuracy:.1%} accuracy on {samples:,} tiles")
+
+
+@app.command()
+def missions(
+    source: Annotated[
+        str | None, typer.Argument(metavar="[MISSION]", help="Print this one with every setting.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the bundled missions, or print one as a file to start from."""
+    from flycube_tools.mission_file import bundled_missions, load_mission, mission_toml
+
+    if source is not None:
+        mission = load_mission(source)
+        print(mission.model_dump_json() if as_json else mission_toml(mission).rstrip())
+        return
+    about = {name: load_mission(str(path)).description for name, path in bundled_missions().items()}
+    if as_json:
+        print(json.dumps([{"name": name, "description": text} for name, text in about.items()]))
+        return
+    for name, text in about.items():
+        print(f"{name:{max(map(len, about))}}  {text}")
+
+
+@app.command()
+def payload(
+    source: MissionSource,
+    port: Annotated[str, typer.Option(help="The board's data port. The board gives the node id.")],
+    keys: Annotated[Path, typer.Option(help="The folder that `flycube keys new` made.")],
+    store: Annotated[Path, typer.Option(help="This node's checkpoint file, resumed if it exists.")],
+    out: Annotated[Path, typer.Option(help="The folder for this node's model and journal.")],
+    data: MissionData = None,
+    overrides: Overrides = None,
+    exit_after: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            metavar="SECONDS",
+            help="Exit this long after the mission ends. Default: serve the link until stopped.",
+        ),
+    ] = None,
+    keep_rounds: Annotated[
+        bool, typer.Option("--keep-rounds", help="Save the model of each round closed here.")
+    ] = False,
+) -> None:
+    """Be one satellite or ground station of a mission, on a serial port."""
+    from flycube_tools.mission_file import load_mission
+
+    mission = load_mission(source, overrides or (), data)
+    from flycube_tools.payload_service import serve
+
+    serve(mission, port, keys, store, out, exit_after, keep_rounds)
+
+
+board_commands.register(app)
+
+
+def main() -> None:
+    # Being terminated unwinds like Ctrl-C, so that child processes and draft files go too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except InputError as error:
+        _fail(str(error))
+    except StoreFull as error:
+        _fail(f"The store cannot be written: {error}. Free some space and start again to resume.")
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+
+
+def _fail(message: str) -> NoReturn:
+    sys.exit(f"Error: {message}")

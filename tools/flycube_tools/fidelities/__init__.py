@@ -1,0 +1,27 @@
+"""The ways to fly a mission. Each module has `fly_mission(mission, workload, logbook)`."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from flycube_payload.errors import InputError
+from flycube_payload.node import Weights
+from flycube_tools.logbook import Logbook
+from flycube_tools.mission import Mission
+from flycube_tools.units import duration_text
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """When the last node finished, and the model that each then held."""
+
+    mission_time_s: float
+    models: Mapping[int, Weights]
+
+
+def out_of_time(mission: Mission, logbook: Logbook, finished: Collection[int]) -> InputError:
+    waiting = ", ".join(str(node_id) for node_id in mission.node_ids if node_id not in finished)
+    return InputError(
+        f"The mission did not finish within time_limit_s ({duration_text(mission.time_limit_s)}). "
+        f"Rounds closed: {len(logbook.rounds)}. Nodes still at work: {waiting}. "
+        "Check that the link lets them hear each other, or raise time_limit_s."
+    )

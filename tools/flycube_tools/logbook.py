@@ -1,0 +1,64 @@
+"""What an outside observer saw of a mission. Times are seconds of mission time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from flycube_payload.node import Weights
+
+
+@dataclass(frozen=True)
+class Round:
+    number: int
+    mission_time_s: float
+    bytes_on_air: int
+    accuracy: float
+    contributors: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Note:
+    node_id: int
+    mission_time_s: float
+    text: str
+
+
+class Logbook:
+    """Every fidelity reports here, so that all are accounted for alike."""
+
+    def __init__(
+        self,
+        score: Callable[[Weights], float],
+        on_change: Callable[["Logbook"], None] = lambda logbook: None,
+    ) -> None:
+        self._score = score
+        self._on_change = on_change
+        self.now_s = 0.0
+        self.bytes_on_air = 0
+        self.bytes_by_node: Counter[int] = Counter()
+        self.rounds: list[Round] = []
+        self.notes: list[Note] = []
+        self.sending: defaultdict[int, list[tuple[float, float]]] = defaultdict(list)
+        self.computing: defaultdict[tuple[int, str], list[tuple[float, float]]] = defaultdict(list)
+
+    def advance(self, now_s: float) -> None:
+        self.now_s = now_s
+        self._on_change(self)
+
+    def sent(self, node_id: int, start_s: float, end_s: float, size: int) -> None:
+        self.sending[node_id].append((start_s, end_s))
+        self.bytes_by_node[node_id] += size
+        self.bytes_on_air += size
+
+    def computed(self, node_id: int, activity: str, start_s: float, end_s: float) -> None:
+        self.computing[node_id, activity].append((start_s, end_s))
+
+    def round_closed(
+        self, number: int, time_s: float, weights: Weights, contributors: Sequence[int]
+    ) -> None:
+        accuracy = self._score(weights)
+        self.rounds.append(Round(number, time_s, self.bytes_on_air, accuracy, tuple(contributors)))
+        self.advance(time_s)
+
+    def noted(self, node_id: int, time_s: float, text: str) -> None:
+        self.notes.append(Note(node_id, time_s, text))

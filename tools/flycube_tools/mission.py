@@ -1,0 +1,50 @@
+"""A mission: the plan that the nodes share, and the world that it is flown in."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from flycube_hil.link_settings import LinkSettings
+from flycube_payload.compute import PI_ZERO_2W, ComputeProfile
+from flycube_payload.plan import Plan, Section
+
+FORMAT_VERSION = 1
+_COMPUTE_PROFILES = {PI_ZERO_2W.name: PI_ZERO_2W}
+
+
+class HardwareSettings(Section):
+    ports: dict[int, str] = Field(default={}, description="Each node's serial port, by node id.")
+    keys: Path | None = Field(default=None, description="The folder from `flycube keys new`.")
+
+
+class Mission(Plan):
+    format_version: Literal[1] = Field(default=1, description="The version of this file format.")
+    name: str = Field(default="mission", min_length=1, description="Titles the report.")
+    description: str = Field(default="", description="A line for the report.")
+    fidelity: Literal["emulated", "hardware"] = Field(
+        default="emulated", description="Emulated boards in virtual time, or serial ports."
+    )
+    dataset: Path | None = Field(
+        default=None, description="The labelled tiles. Without it they are synthetic."
+    )
+    compute: Literal["pi-zero-2w"] = Field(
+        default="pi-zero-2w", description="The profile that charges computing in virtual time."
+    )
+    time_limit_s: float = Field(
+        default=86_400.0, gt=0, description="A run that needs more mission time is stopped."
+    )
+    link: LinkSettings = LinkSettings()
+    hardware: HardwareSettings = HardwareSettings()
+
+    @property
+    def compute_profile(self) -> ComputeProfile:
+        return _COMPUTE_PROFILES[self.compute]
+
+    @model_validator(mode="after")
+    def _link_is_not_ignored(self) -> Self:
+        changed = self.link.model_dump(exclude_defaults=True)
+        if self.fidelity == "hardware" and changed:
+            keys = ", ".join(f"link.{name}" for name in changed)
+            raise ValueError(f"{keys}: only the emulated air takes this, and fidelity is hardware")
+        return self

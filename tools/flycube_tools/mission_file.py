@@ -1,0 +1,93 @@
+"""Reads and writes mission files, and finds the bundled ones."""
+
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import ValidationError
+
+from flycube_payload.errors import InputError
+from flycube_tools.mission import FORMAT_VERSION, Mission
+from flycube_tools.settings_errors import explain, suggest
+
+_BUNDLED = Path(__file__).with_name("missions")
+_PATH_KEYS = ("dataset", "hardware.keys")
+
+
+def bundled_missions() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_BUNDLED.glob("*.toml"))}
+
+
+def load_mission(source: str, overrides: Iterable[str] = (), data: Path | None = None) -> Mission:
+    """Read a file or a bundled mission, then apply each KEY=VALUE and the path of the data."""
+    path = _find(source)
+    settings = _read(path)
+    settings.setdefault("name", path.stem)
+    _anchor_paths(settings, path.parent)
+    for override in overrides:
+        _apply(settings, override)
+    if data is not None:
+        settings["dataset"] = str(data)
+    _anchor_paths(settings, Path.cwd())
+    try:
+        return Mission.model_validate(settings)
+    except ValidationError as error:
+        raise InputError(f"The mission {source} cannot run.\n{explain(error, Mission)}") from error
+
+
+def mission_toml(mission: Mission) -> str:
+    """Every setting, defaults included, so that the file repeats the run."""
+    return tomli_w.dumps(mission.model_dump(mode="json", exclude_none=True))
+
+
+def _find(source: str) -> Path:
+    bundled = bundled_missions()
+    if Path(source).is_file():
+        return Path(source)
+    if source in bundled:
+        return bundled[source]
+    raise InputError(
+        f"{source} is neither a mission file nor a bundled mission.{suggest(source, bundled)} "
+        f"Bundled: {', '.join(bundled)}."
+    )
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    # Checked first, because a newer file's unknown keys would hide the real cause.
+    version = settings.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}; this release reads {FORMAT_VERSION}. Upgrade FLyCube."
+        )
+    return settings
+
+
+def _apply(settings: dict[str, Any], override: str) -> None:
+    key, equals, text = (part.strip() for part in override.partition("="))
+    if not key or not equals:
+        raise InputError(f"--set takes KEY=VALUE, such as link.loss=0.1, not {override!r}.")
+    *tables, name = key.split(".")
+    for table in tables:
+        settings = settings.setdefault(table, {})
+        if not isinstance(settings, dict):
+            raise InputError(f"Cannot set {key}: {table} is a value, not a table.")
+    try:
+        settings[name] = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        settings[name] = text  # A bare word, whose quotes the shell would have taken anyway.
+
+
+def _anchor_paths(settings: dict[str, Any], folder: Path) -> None:
+    for key in _PATH_KEYS:
+        table_name, _, name = key.rpartition(".")
+        table = settings.get(table_name) if table_name else settings
+        if isinstance(table, dict) and isinstance(table.get(name), str):
+            table[name] = str((folder / Path(table[name]).expanduser()).resolve())

@@ -1,0 +1,60 @@
+"""A run's progress, on standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.filesize import decimal
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from flycube_tools.logbook import Logbook
+from flycube_tools.units import duration_text
+
+
+def say(text: str) -> None:
+    """One line on standard error, never read as markup."""
+    Console(stderr=True).out(text, highlight=False)
+
+
+@contextmanager
+def show_progress(rounds: int) -> Iterator[Callable[[Logbook], None]]:
+    """A bar on a terminal; in a log, a line for each round."""
+    console = Console(stderr=True)
+    bar = Progress(
+        TextColumn("round"),
+        MofNCompleteColumn(),
+        BarColumn(bar_width=16),
+        TextColumn("{task.description}"),
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        speed_estimate_period=600,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task("starting", total=rounds)
+    rounds_shown = notes_shown = 0
+
+    def update(logbook: Logbook) -> None:
+        nonlocal rounds_shown, notes_shown
+        closed = logbook.rounds
+        status = f"{duration_text(logbook.now_s)}, {decimal(logbook.bytes_on_air)} on air"
+        if closed:
+            status = f"accuracy {closed[-1].accuracy:.1%}, {status}"
+        bar.update(task, completed=closed[-1].number if closed else 0, description=status)
+        for note in logbook.notes[notes_shown:]:
+            console.out(f"node {note.node_id}: {note.text}", highlight=False)
+        if len(closed) > rounds_shown and not console.is_terminal:
+            console.out(f"round {closed[-1].number}/{rounds}: {status}", highlight=False)
+        rounds_shown, notes_shown = len(closed), len(logbook.notes)
+
+    with bar:
+        yield update
+
+
+@contextmanager
+def show_decoding() -> Iterator[Callable[[int, int], None]]:
+    """A bar that appears only if tiles have to be decoded."""
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Decoding tiles, once", visible=False)
+        yield lambda done, total: bar.update(task, completed=done, total=total, visible=True)

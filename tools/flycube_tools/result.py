@@ -1,0 +1,112 @@
+"""A finished run, and the figures that follow from its logbook."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+from rich.filesize import decimal
+
+from flycube_payload.node import Weights
+from flycube_tools.energy import PAPER_BENCH, time_in_modes_s
+from flycube_tools.logbook import Logbook
+from flycube_tools.mission import Mission
+from flycube_tools.run_folder import SUMMARY_VERSION
+from flycube_tools.spans import Spans, as_spans
+from flycube_tools.units import duration_text, energy_text
+from flycube_tools.workload import Workload
+
+
+@dataclass(frozen=True)
+class RunResult:
+    mission: Mission
+    workload: Workload
+    logbook: Logbook
+    weights: Weights
+    accuracy: float
+    mission_time_s: float
+    wall_time_s: float
+
+    def sending(self, node_id: int) -> Spans:
+        return as_spans(self.logbook.sending[node_id], self.mission_time_s)
+
+    def computing(self, node_id: int, activity: str | None = None) -> Spans:
+        """One activity, or all of them."""
+        pairs = [
+            pair
+            for (owner, name), held in self.logbook.computing.items()
+            if owner == node_id and activity in (name, None)
+            for pair in held
+        ]
+        return as_spans(pairs, self.mission_time_s)
+
+    @cached_property
+    def energy_by_mode_wh(self) -> dict[int, dict[str, float]]:
+        """For each satellite. A station has mains power."""
+        return {
+            node_id: PAPER_BENCH.energy_wh(
+                time_in_modes_s(self.sending(node_id), self.computing(node_id), self.mission_time_s)
+            )
+            for node_id in self.mission.satellite_ids
+        }
+
+    @property
+    def energy_wh(self) -> float:
+        return fmean(sum(modes.values()) for modes in self.energy_by_mode_wh.values())
+
+    @property
+    def assumptions(self) -> list[str]:
+        """What a reader must know before quoting a figure."""
+        profile = self.mission.compute_profile
+        lines = []
+        if self.workload.synthetic:
+            lines.append("The tiles are synthetic, so the accuracy says nothing about real images.")
+        if self.mission.fidelity == "hardware":
+            lines.append(
+                "Times are real, on this computer and whatever answered on the serial ports."
+            )
+        else:
+            lines.append(
+                f"Computing is charged by the {profile.name} profile ({profile.gflops:g} GFLOP/s, "
+                f"plus {profile.ms_per_sample:g} ms a sample): "
+                + ("measured." if profile.measured else "an assumption, not a measurement.")
+            )
+        lines.append(
+            f"Power figures come from {PAPER_BENCH.name}: an assumption, not a measurement."
+        )
+        return lines
+
+    def headline(self) -> str:
+        return (
+            f"{self.mission.name}, {self.mission.fidelity} fidelity: {self.accuracy:.1%} accuracy "
+            f"on {len(self.workload.held_out):,} held-out "
+            f"{'synthetic tiles' if self.workload.synthetic else 'tiles'}\n"
+            f"{duration_text(self.mission_time_s)} of mission time, "
+            f"{decimal(self.logbook.bytes_on_air)} on air, "
+            f"{energy_text(self.energy_wh)} for each satellite"
+        )
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "format_version": SUMMARY_VERSION,
+            "mission": self.mission.name,
+            "fidelity": self.mission.fidelity,
+            "seed": self.mission.seed,
+            "data": self.workload.source,
+            "held_out_samples": len(self.workload.held_out),
+            "accuracy": self.accuracy,
+            "mission_time_s": self.mission_time_s,
+            "bytes_on_air": self.logbook.bytes_on_air,
+            "energy_wh": self.energy_wh,
+            "wall_time_s": self.wall_time_s,
+            "assumptions": self.assumptions,
+            "history": [
+                {
+                    "round": closed.number,
+                    "mission_time_s": closed.mission_time_s,
+                    "bytes_on_air": closed.bytes_on_air,
+                    "accuracy": closed.accuracy,
+                }
+                for closed in self.logbook.rounds
+            ],
+        }

@@ -1,0 +1,83 @@
+"""Turns pydantic's complaints into lines that name the key and what is allowed."""
+
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from typing import get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+
+_BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
+_BOUND_ERRORS = {"greater_than", "greater_than_equal", "less_than", "less_than_equal"}
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> str:
+    fields = dict(_fields(model))
+    return "\n".join(dict.fromkeys(_line(detail, fields) for detail in error.errors()))
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing."""
+    near = get_close_matches(name.lower(), list(known), n=1)
+    return f" Did you mean {near[0]}?" if near else ""
+
+
+def _fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    for name, field in model.model_fields.items():
+        yield prefix + name, field
+        for table in _tables(field.annotation):
+            yield from _fields(table, f"{prefix}{name}.")
+
+
+def _tables(annotation: object) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _tables(argument)
+
+
+def _line(detail: ErrorDetails, fields: dict[str, FieldInfo]) -> str:
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"])
+    shown = path.removeprefix(".").removesuffix(".[key]")
+    key = ".".join(part for part in detail["loc"] if isinstance(part, str))
+    kind, value = detail["type"], detail["input"]
+    reason = detail["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    reason = reason.rstrip(".") + "."
+
+    if kind == "extra_forbidden":
+        return f"{shown} is not a setting.{_nearest_key(key, fields)} {_siblings(key, fields)}"
+    if kind == "missing":
+        return f"{shown} is missing."
+    if kind == "model_type":
+        return f"{shown} should be a table, not {value!r}. {_siblings(key + '.', fields)}"
+    if isinstance(value, dict):
+        return f"{shown}: {reason}" if shown else reason
+    if key in fields and kind in _BOUND_ERRORS:
+        reason = _range(fields[key]) or reason
+    if key in fields and kind == "literal_error":
+        reason += suggest(str(value), map(str, get_args(fields[key].annotation)))
+    return f"{shown} = {value!r}: {reason}"
+
+
+def _nearest_key(key: str, fields: Iterable[str]) -> str:
+    """Offer the same name in another table, or else a near spelling."""
+    name = key.rpartition(".")[2]
+    elsewhere = [known for known in fields if known.rpartition(".")[2] == name]
+    return f" Did you mean {elsewhere[0]}?" if elsewhere else suggest(key, fields)
+
+
+def _siblings(key: str, fields: Iterable[str]) -> str:
+    table = key.rpartition(".")[0]
+    names = [known.rpartition(".")[2] for known in fields if known.rpartition(".")[0] == table]
+    return f"Allowed {f'in [{table}]' if table else 'at the top'}: {', '.join(names)}."
+
+
+def _range(field: FieldInfo) -> str:
+    limits = [
+        f"{words} {getattr(rule, bound)}"
+        for bound, words in _BOUNDS.items()
+        for rule in field.metadata
+        if hasattr(rule, bound)
+    ]
+    return f"should be {' and '.join(limits)}." if limits else ""

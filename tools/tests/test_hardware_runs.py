@@ -1,0 +1,72 @@
+"""The serial path, between separate processes, with emulated boards on pseudo-terminals."""
+
+import json
+import os
+
+import pytest
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs pseudo-terminals")
+
+# These run in real time, so the model is as small as the settings allow.
+SHORT = """
+fidelity = "hardware"
+satellites = 1
+ground_station = true
+time_limit_s = 200
+data = { tile_px = 16, synthetic_tiles = 120 }
+training = { local_steps = 5, batch_size = 8 }
+algorithm = { rounds = 1 }
+codec = { bits = 2 }
+hardware = { keys = "keys" }
+"""
+
+
+@pytest.fixture
+def ports(flycube, tmp_path):
+    (tmp_path / "short.toml").write_text(SHORT)
+    flycube.succeeds("keys", "new", "keys")
+    boards = flycube.start("emulate", "--satellites", 1, "--ground", "--keys", "keys", "--json")
+    return json.loads(boards.stdout.readline())["ports"]
+
+
+def wiring(ground, satellite):
+    return ["--set", f"hardware.ports.0={ground}", "--set", f"hardware.ports.1={satellite}"]
+
+
+def test_a_mission_completes_between_payload_and_ground_processes(flycube, ports, tmp_path):
+    arguments = [*wiring(ports["0"], ports["1"]), "--out", "run", "--json"]
+    summary = json.loads(flycube.succeeds("run", "short.toml", *arguments))
+    assert (summary["fidelity"], summary["data"]) == ("hardware", "synthetic")
+    assert [entry["round"] for entry in summary["history"]] == [1]
+    assert 0 < summary["history"][0]["bytes_on_air"] < summary["bytes_on_air"]
+    assert 760 < summary["energy_wh"] * 3.6e6 / summary["mission_time_s"] < 3138
+    assert len(list((tmp_path / "run").iterdir())) == 4
+
+
+def test_a_payload_resumes_from_its_store_and_serves_until_stopped(flycube, ports, tmp_path):
+    def start(node, *options):
+        places = ["--keys", "keys", "--store", f"{node}.sqlite", "--out", node]
+        return flycube.start("payload", "short.toml", "--port", ports[node], *places, *options)
+
+    def events(node):
+        lines = (tmp_path / node / "journal.jsonl").read_text().splitlines()
+        return [json.loads(line)["event"] for line in lines]
+
+    ground, satellite = start("0"), start("1")
+    assert any(line.startswith("Round 1 closed") for line in ground.stderr)
+    ground.kill()
+    ground.wait()
+    assert start("0", "--exit-after", 0).wait(timeout=200) == 0
+    assert any(line.startswith("Finished") for line in satellite.stderr)
+    assert satellite.poll() is None
+    satellite.terminate()
+    assert satellite.wait(timeout=60) == 0
+
+    assert (events("0").count("started"), events("0").count("round")) == (2, 1)
+    assert len({(tmp_path / node / "model.safetensors").read_bytes() for node in "01"}) == 1
+
+
+def test_swapped_or_missing_ports_are_named(flycube, ports):
+    assert "hardware.ports needs a port" in flycube.fails("run", "short.toml")
+    swapped = flycube.fails("run", "short.toml", *wiring(ports["1"], ports["0"]))
+    assert "but the board there is node" in swapped
