@@ -1,0 +1,126 @@
+"""Runs each authentic command at most once, now or at its time.
+
+A command names a ticket: this boot's random session and a number that only rises. A
+recorded command is therefore useless after it has run, after a reset, and on any other
+board, and nothing need be written to nvm for that.
+"""
+
+import os
+import struct
+
+from flycube_bus import fields, frames
+from flycube_bus.fields import Refusal
+from flycube_bus.memory import MAX_TIMED, MAX_TIMED_ARGS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from flycube_bus.clock import Clock
+    from flycube_bus.fields import Command
+    from flycube_bus.memory import Memory
+
+_HEAD_SIZE = struct.calcsize(frames.COMMAND_HEAD)
+_KEPT_RESULTS = 4
+_LAST_TICKET = 0xFFFF - 2 * frames.TICKET_WINDOW
+_MAX_LATE_S = 86400
+
+
+class Dispatcher:
+    def __init__(
+        self, clock: "Clock", memory: "Memory", log_fault: "Callable[[str, str], None]"
+    ) -> None:
+        self._clock = clock
+        self._memory = memory
+        self._log_fault = log_fault
+        self._handlers: dict[int, tuple[Command, Callable[..., Any]]] = {}
+        #: (session, ticket, request, outcome, reply), to answer a repeat without running it.
+        self._results: list[tuple[bytes, int, bytes, int, bytes]] = []
+        #: Whether the last command handled was new, and so proves that the ground is there.
+        self.was_fresh = False
+        if not memory.inhibit_min:
+            self._new_session()
+
+    def _new_session(self) -> None:
+        self._memory.session = os.urandom(6)
+        self._memory.ticket = 0
+
+    def add(self, command: "Command", handler: "Callable[..., Any]") -> None:
+        if command.opcode in self._handlers:
+            raise ValueError("opcode %d is taken" % command.opcode)
+        self._handlers[command.opcode] = (command, handler)
+
+    def handle(self, body: memoryview) -> "bytes | None":
+        """The body of the RESULT for a COMMAND's body."""
+        self.was_fresh = False
+        if len(body) < _HEAD_SIZE:
+            return None
+        session, ticket, request, at_s, opcode = struct.unpack_from(frames.COMMAND_HEAD, body, 0)
+        memory = self._memory
+        outcome, reply = frames.STALE, b""
+        if session == memory.session and 0 <= ticket - memory.ticket < frames.TICKET_WINDOW:
+            self.was_fresh = True
+            memory.ticket = ticket + 1
+            if memory.ticket > _LAST_TICKET:
+                self._new_session()
+            if memory.inhibit_min:
+                # This session outlives a reset, so the ticket must be spent for good first.
+                memory.save()
+            outcome, reply = self._run(opcode, bytes(body[_HEAD_SIZE:]), at_s)
+            self._results.append((session, ticket, request, outcome, reply))
+            if len(self._results) > _KEPT_RESULTS:
+                self._results.pop(0)
+        else:
+            for kept in self._results:
+                if kept[0] == session and kept[1] == ticket:
+                    outcome, reply = kept[3:] if kept[2] == request else (frames.TAKEN, b"")
+        return (
+            struct.pack(frames.RESULT_HEAD, request, outcome, memory.session, memory.ticket) + reply
+        )
+
+    def _run(self, opcode: int, args: bytes, at_s: int) -> "tuple[int, bytes]":
+        if opcode not in self._handlers:
+            return frames.REFUSED, b"unknown opcode"
+        command, handler = self._handlers[opcode]
+        try:
+            values = command.unpack_args(args)
+        except ValueError as error:
+            return frames.REFUSED, str(error).encode()[:100]
+        if at_s:
+            return self._schedule(at_s, opcode, args)
+        try:
+            return frames.DONE, fields.pack(command.reply, handler(*values) or ())
+        except Refusal as refusal:
+            return frames.REFUSED, str(refusal).encode()[:100]
+        except Exception as error:
+            self._log_fault("exception", repr(error))
+            return frames.FAILED, repr(error).encode()[:100]
+
+    def _schedule(self, at_s: int, opcode: int, args: bytes) -> "tuple[int, bytes]":
+        timed = self._memory.timed
+        if len(timed) >= MAX_TIMED or len(args) > MAX_TIMED_ARGS:
+            return frames.REFUSED, b"no room for a timed command"
+        # After those of the same second, so that they run in the order sent.
+        timed.insert(len([entry for entry in timed if entry[0] <= at_s]), (at_s, opcode, args))
+        self._memory.save()
+        return frames.SCHEDULED, b""
+
+    def run_timed(self) -> "int | None":
+        """Run the next timed command if it is due. Returns the seconds until one is."""
+        utc_s = self._clock.utc_s()
+        timed = self._memory.timed
+        if utc_s is None or not timed:
+            return None
+        if timed[0][0] > utc_s:
+            return timed[0][0] - utc_s
+        at_s, opcode, args = timed.pop(0)
+        # Forgotten before it runs: a reset may lose a command, but cannot repeat one.
+        self._memory.save()
+        if utc_s - at_s > _MAX_LATE_S:
+            self._log_fault("timed_command", "%d expired" % opcode)
+        else:
+            outcome, reply = self._run(opcode, args, 0)
+            if outcome != frames.DONE:
+                self._log_fault("timed_command", "%d %s" % (opcode, reply.decode()))
+        return 0

@@ -1,0 +1,91 @@
+"""Boot, nominal, low power or safe, and whether the transmitter may be used."""
+
+from flycube_bus.dictionary import BOOT, LOW_POWER, NOMINAL, SAFE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from flycube_bus.memory import Memory
+
+_MINUTE_MS = 60000
+_HYSTERESIS_MV = 600
+_RESET_LOOP = 5
+_SETTLED_MS = _MINUTE_MS
+_RESET_LOOP_SAFE_MS = 10 * _MINUTE_MS
+_FAULT_SAVE_MS = 360 * _MINUTE_MS
+#: An inhibit's remainder is saved about this many times, to spare the flash.
+_INHIBIT_SAVES = 16
+
+
+class Modes:
+    def __init__(
+        self, settings: "dict[str, Any]", memory: "Memory", log_fault: "Callable[[str, str], None]"
+    ) -> None:
+        self._memory = memory
+        self._log_fault = log_fault
+        self._low_mv: int = settings["low_battery_mv"]
+        flies = settings["role"] == "satellite"
+        self._silence_ms = settings["silence_min"] * _MINUTE_MS if flies else 0
+        self._command_loss_ms: int = settings["command_loss_h"] * 60 * _MINUTE_MS if flies else 0
+        self._battery_low = False
+        self._settled = False
+        self._fault_save_ms = 0
+        self._inhibit_ends_ms = memory.inhibit_min * _MINUTE_MS
+        self._inhibit_step_min = memory.inhibit_min // _INHIBIT_SAVES
+        self.commanded_ms = 0
+        self.in_reset_loop = memory.unsettled_resets() >= _RESET_LOOP
+        if self.in_reset_loop:
+            log_fault("reset_loop", "")
+        if memory.deployed:
+            self._silence_ms = 0
+
+    def mode(self, now_ms: int) -> int:
+        if now_ms < self._silence_ms:
+            return BOOT
+        if self._battery_low:
+            return LOW_POWER
+        return SAFE if self._memory.safe or self.in_reset_loop else NOMINAL
+
+    def may_transmit(self, now_ms: int) -> bool:
+        return now_ms >= self._silence_ms and not self._memory.inhibit_min
+
+    def inhibit_min(self, now_ms: int) -> int:
+        return max(0, (self._inhibit_ends_ms - now_ms + _MINUTE_MS - 1) // _MINUTE_MS)
+
+    def inhibit(self, duration_min: int, now_ms: int) -> None:
+        self._inhibit_ends_ms = now_ms + duration_min * _MINUTE_MS
+        self._inhibit_step_min = duration_min // _INHIBIT_SAVES
+        self._memory.inhibit_min = duration_min
+        self._memory.save()
+
+    def set_safe(self, safe: bool) -> None:
+        self.in_reset_loop = False
+        self._memory.safe = int(safe)
+        self._memory.save()
+
+    def command_lost(self, now_ms: int) -> bool:
+        return 0 < self._command_loss_ms <= now_ms - self.commanded_ms
+
+    def update(self, battery_mv: "int | None", now_ms: int) -> None:
+        if battery_mv is None or battery_mv >= self._low_mv + _HYSTERESIS_MV:
+            self._battery_low = False
+        elif battery_mv < self._low_mv and not self._battery_low:
+            self._battery_low = True
+            self._log_fault("low_battery", "")
+        if now_ms >= _RESET_LOOP_SAFE_MS:
+            self.in_reset_loop = False
+        memory = self._memory
+        if memory.inhibit_min:
+            left_min = self.inhibit_min(now_ms)
+            if not left_min or memory.inhibit_min - left_min > min(self._inhibit_step_min, 720):
+                memory.inhibit_min = left_min
+                memory.save()
+        if not self._settled and now_ms >= _SETTLED_MS:
+            self._settled = True
+            memory.settle()
+        # A write that a brown-out cuts short would lose the whole record.
+        elif memory.has_new_fault and now_ms >= self._fault_save_ms and not self._battery_low:
+            self._fault_save_ms = now_ms + _FAULT_SAVE_MS
+            memory.save()

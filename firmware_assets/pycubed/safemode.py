@@ -1,0 +1,14 @@
+"""Runs instead of everything else after a brown-out or a hard fault."""
+
+import microcontroller
+import supervisor
+
+reason = supervisor.runtime.safe_mode_reason
+# Someone at the bench pressed the button to get at the drive.
+if reason != supervisor.SafeModeReason.USER:
+    try:
+        from flycube_bus.recovery import note_and_pause
+
+        note_and_pause("core_safe_mode", str(reason).split(".")[-1])
+    finally:
+        microcontroller.reset()

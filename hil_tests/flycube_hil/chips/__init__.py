@@ -1,0 +1,1 @@
+"""The chips of a FLyCube, at the level of their registers."""

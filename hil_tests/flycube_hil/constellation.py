@@ -1,0 +1,116 @@
+"""Flashes and boots a set of emulated FLyCubes that share one air and one virtual clock."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+from flycube_bus.frames import BROADCAST
+from flycube_ground.firmware_image import build_image, write_image
+from flycube_hil.air import Air, Transmission
+from flycube_hil.board import BOOT_OUT, BOOT_S, Board
+from flycube_hil.clock import VirtualLoop
+from flycube_hil.geometry import Bench, Geometry
+from flycube_hil.host import Host
+from flycube_hil.link_settings import LinkSettings
+from flycube_payload.errors import InputError
+from flycube_payload.link.keys import KEY_BYTES, Key
+from flycube_payload.store import Store
+
+#: Boards are up and have met their hosts by then, with a margin for slow ones.
+READY_S = BOOT_S + 1.0
+_BENCH_SETTINGS = {
+    "frequency_khz": 437000,
+    "tx_power_dbm": 13,
+    "call_sign": "EMULATED",
+    "en_rf_on": "high",
+    "silence_min": 0,
+    "command_loss_h": 0,
+}
+_FROM_LINK = {"rate", "gap_ms", "duty_cycle_pct", "rate_cap_bytes_per_s", "beacon_s"}
+
+
+class Constellation:
+    """Boards and hosts exist once it is built, and are running inside its `with` block."""
+
+    def __init__(
+        self,
+        satellites: Sequence[int],
+        stations: Sequence[int] = (),
+        link: LinkSettings | None = None,
+        seed: int = 0,
+        *,
+        key: Key | None = None,
+        settings: Mapping[str, Any] | None = None,
+        extension: bytes | None = None,
+        drives: Mapping[int, Path] | None = None,
+        geometry: Geometry | None = None,
+        loop: VirtualLoop | None = None,
+        with_hosts: bool = True,
+    ) -> None:
+        """`settings` and `extension` go to every board but those whose `drives` are given."""
+        link = link or LinkSettings()
+        roles = dict.fromkeys(stations, "ground") | dict.fromkeys(satellites, "satellite")
+        if max(roles) >= BROADCAST:
+            raise InputError(f"A radio's address is one byte, so node ids end at {BROADCAST - 1}.")
+        self.loop = loop or VirtualLoop()
+        self.air = Air(self.loop, geometry or Bench(link), link.loss, Random(f"air {seed}"))
+        self.ready_s = self.air.epoch_s = READY_S
+        # An emulated key guards nothing, and drawing it from the seed makes frames repeat exactly.
+        self.key = key or Key(Random(f"key {seed}").randbytes(KEY_BYTES))
+        self.boards: dict[int, Board] = {}
+        self.hosts: dict[int, Host] = {}
+        self._folder = TemporaryDirectory(prefix="flycube-boards-")
+        common = _BENCH_SETTINGS | link.model_dump(include=_FROM_LINK) | dict(settings or {})
+        for node_id, role in roles.items():
+            drive = (drives or {}).get(node_id)
+            if drive is None:
+                drive = Path(self._folder.name, str(node_id))
+                image = build_image(
+                    common | {"role": role, "node_id": node_id}, self.key, extension
+                )
+                write_image(
+                    image | {"boot_out.txt": BOOT_OUT.format(uid=f"{node_id:032X}").encode()}, drive
+                )
+            entropy = Random(f"board {seed} {node_id}")
+            board = Board(self.loop, self.air, node_id, drive, entropy, link.board_slowdown)
+            self.boards[node_id] = board
+            if with_hosts:
+                random = Random(f"host {seed} {node_id}")
+                store = Store(salt=random.randbytes(4))
+                self.hosts[node_id] = Host(self.loop, board.usb, self.key, store, random)
+
+    @property
+    def stores(self) -> dict[int, Store]:
+        return {node_id: host.store for node_id, host in self.hosts.items()}
+
+    @property
+    def bytes_on_air(self) -> int:
+        return self.air.bytes_on_air
+
+    @property
+    def transmissions(self) -> list[Transmission]:
+        return self.air.transmissions
+
+    def __enter__(self) -> Self:
+        self.loop.run(self._boot())
+        return self
+
+    async def _boot(self) -> None:
+        for board in self.boards.values():
+            board.reset()
+        for host in self.hosts.values():
+            host.power_on()
+        await asyncio.sleep(READY_S)
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            self.loop.close()
+        finally:
+            for board in self.boards.values():
+                board.processor.halt()
+            for host in self.hosts.values():
+                host.store.close()
+            self._folder.cleanup()

@@ -1,0 +1,59 @@
+"""The built-in modules of CircuitPython 8.2, with only what the board's own have."""
+
+import binascii
+import json
+import math
+import struct
+from functools import partial
+from random import Random
+from types import SimpleNamespace as Module
+from typing import TYPE_CHECKING, Any
+
+from flycube_hil import peripherals
+
+if TYPE_CHECKING:
+    from flycube_hil.board import Board
+
+
+def _part_of(source: object, names: str) -> Module:
+    return Module(**{name: getattr(source, name) for name in names.split()})
+
+
+def core_modules(board: "Board") -> dict[str, Any]:
+    processor = board.processor
+    spi_device = Module(SPIDevice=peripherals.SpiDevice)
+    i2c_device = Module(I2CDevice=peripherals.I2cDevice)
+    usb_cdc = Module(data=board.usb if board.usb_data_enabled else None, enable=board.enable_usb)
+    reasons = Module(**{name: name for name in ("BROWNOUT", "HARD_FAULT", "USER", "NONE")})
+    return {
+        "adafruit_bus_device": Module(spi_device=spi_device, i2c_device=i2c_device),
+        "adafruit_bus_device.i2c_device": i2c_device,
+        "adafruit_bus_device.spi_device": spi_device,
+        "aesio": Module(AES=partial(peripherals.Aes, processor), MODE_CBC=peripherals.Aes.MODE_CBC),
+        "analogio": Module(AnalogIn=peripherals.AnalogIn),
+        "binascii": _part_of(binascii, "a2b_base64 b2a_base64 crc32 hexlify unhexlify"),
+        "board": Module(**board.pins, SPI=lambda: board.spi, I2C=lambda: (processor, board.i2c)),
+        "digitalio": Module(DigitalInOut=peripherals.DigitalInOut),
+        "gc": Module(collect=processor.collect),
+        "json": _part_of(json, "dump dumps load loads"),
+        "math": math,
+        "microcontroller": Module(nvm=board.nvm, watchdog=board.watchdog, reset=board.reset),
+        "micropython": Module(const=lambda value: value),
+        "os": Module(
+            urandom=board.entropy.randbytes,
+            listdir=lambda name="": sorted(
+                p.name for p in (board.drive / name.lstrip("/")).iterdir()
+            ),
+        ),
+        "random": _part_of(Random(0), "choice getrandbits randint random randrange seed uniform"),
+        "sdcardio": Module(SDCard=board.start_sd_card),
+        "struct": _part_of(struct, "calcsize pack pack_into unpack unpack_from"),
+        "supervisor": Module(
+            ticks_ms=board.ticks_ms,
+            runtime=Module(safe_mode_reason=board.safe_mode_reason or reasons.NONE),
+            SafeModeReason=reasons,
+        ),
+        "time": Module(sleep=processor.sleep, monotonic=lambda: board.uptime_ms() / 1000),
+        "usb_cdc": usb_cdc,
+        "watchdog": Module(WatchDogMode=Module(RESET="RESET")),
+    }

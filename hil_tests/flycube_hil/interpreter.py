@@ -1,0 +1,100 @@
+"""Runs files from a board's drive with a private import table, as CircuitPython 8.2 would."""
+
+import __future__
+
+import builtins
+import errno
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import IO, Any
+
+#: The board's image has this package frozen in.
+_FROZEN = "adafruit_register"
+_BOARD_BUILTINS = vars(builtins).copy()
+
+
+@cache
+def _compiled(source: bytes, name: str) -> CodeType:
+    # CircuitPython never evaluates annotations, and the drivers rely on that.
+    return compile(source, name, "exec", __future__.annotations.compiler_flag, dont_inherit=True)
+
+
+@cache
+def _frozen_folder() -> Path:
+    return Path(str(metadata.distribution("adafruit-circuitpython-register").locate_file("")))
+
+
+class Interpreter:
+    def __init__(
+        self,
+        drive: Path,
+        core: dict[str, Any],
+        patch: Callable[[ModuleType], None],
+        console: list[str],
+    ) -> None:
+        """`core` holds the built-in modules; nothing else of the host's can be imported."""
+        self._drive = drive
+        self._patch = patch
+        self.modules: dict[str, Any] = dict(core)
+        self._builtins = _BOARD_BUILTINS | {
+            "__import__": self._import,
+            "open": self._open,
+            "print": lambda *values: console.append(" ".join(map(str, values))),
+        }
+
+    def run(self, file_name: str) -> None:
+        path = self._drive / file_name
+        if path.is_file():
+            self._execute(ModuleType("__main__"), path.read_bytes(), file_name)
+
+    def _execute(self, module: ModuleType, source: bytes, file_name: str) -> None:
+        vars(module)["__builtins__"] = self._builtins
+        exec(_compiled(source, file_name), vars(module))
+
+    def _open(self, name: str, mode: str = "r") -> IO[Any]:
+        if mode not in ("r", "rb"):
+            raise OSError(errno.EROFS, "Read-only filesystem")
+        return (self._drive / name.lstrip("/")).open(mode)
+
+    def _import(
+        self,
+        name: str,
+        globals: object = None,
+        locals: object = None,
+        fromlist: Sequence[str] | None = None,
+        level: int = 0,
+    ) -> Any:
+        module = self._load(name)
+        for item in fromlist or ():
+            if not hasattr(module, item):
+                self._load(f"{name}.{item}")
+        return module if fromlist else self.modules[name.partition(".")[0]]
+
+    def _load(self, name: str) -> Any:
+        if name in self.modules:
+            return self.modules[name]
+        parent_name, _, child = name.rpartition(".")
+        parent = self._load(parent_name) if parent_name else None
+        source, file_name = self._find(name)
+        module = self.modules[name] = ModuleType(name)
+        try:
+            self._execute(module, source, file_name)
+        except BaseException:
+            del self.modules[name]
+            raise
+        self._patch(module)
+        if parent:
+            setattr(parent, child, module)
+        return module
+
+    def _find(self, name: str) -> tuple[bytes, str]:
+        stem = name.replace(".", "/")
+        frozen = name.startswith(_FROZEN)
+        for folder in [_frozen_folder()] if frozen else [self._drive, self._drive / "lib"]:
+            for file_name in (f"{stem}.py", f"{stem}/__init__.py"):
+                if (path := folder / file_name).is_file():
+                    return path.read_bytes(), file_name
+        raise ImportError(f"no module named '{name}'")

@@ -1,0 +1,68 @@
+"""The `[link]` section of a mission: what the air and the emulated boards are like."""
+
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from flycube_bus.dictionary import RATE_NAMES
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Window(_Section):
+    """A span of mission time in which frames get through."""
+
+    start_s: float = Field(ge=0, description="When the window opens.")
+    end_s: float = Field(gt=0, description="When it closes.")
+    every_s: float | None = Field(None, gt=0, description="Repeat it with this period.")
+    nodes: tuple[int, ...] = Field((), description="Only between these nodes; empty means all.")
+
+    @model_validator(mode="after")
+    def _opens_before_it_closes(self) -> Self:
+        if self.end_s <= self.start_s:
+            raise ValueError("end_s must be after start_s")
+        return self
+
+    def joins(self, sender: int, receiver: int, time_s: float) -> bool:
+        if time_s < self.start_s or (self.nodes and not {sender, receiver} <= set(self.nodes)):
+            return False
+        since_s = time_s - self.start_s
+        return (since_s % self.every_s if self.every_s else since_s) < self.end_s - self.start_s
+
+
+class LinkSettings(_Section):
+    loss: float = Field(0.0, ge=0, lt=1, description="Fraction of frames that each receiver loses.")
+    windows: tuple[Window, ...] = Field((), description="When links are open; empty means always.")
+    rate: str = Field(RATE_NAMES[0], description="The home rate: spreading factor and kHz.")
+    signal_dbm: tuple[tuple[float, float], ...] = Field(
+        ((0.0, -60.0),),
+        min_length=1,
+        description="Received power as [mission second, dBm] points, joined by straight lines.",
+    )
+    rate_cap_bytes_per_s: int = Field(
+        0, ge=0, le=65534, description="The most that one radio sends; 0 means no cap."
+    )
+    duty_cycle_pct: int = Field(100, ge=1, le=100, description="One radio's share of the time.")
+    gap_ms: int = Field(
+        5, ge=1, le=1000, description="The pause that a board leaves between frames."
+    )
+    beacon_s: int = Field(60, ge=10, le=600, description="The longest time between beacons.")
+    board_slowdown: float = Field(
+        1.0, ge=1, le=20, description="How many times slower than assumed the boards are."
+    )
+
+    @field_validator("rate")
+    @classmethod
+    def _is_on_the_ladder(cls, rate: str) -> str:
+        if rate.lower() not in RATE_NAMES:
+            raise ValueError(f"must be one of {', '.join(RATE_NAMES)}")
+        return rate.lower()
+
+    @field_validator("signal_dbm")
+    @classmethod
+    def _is_in_order(cls, points: tuple[tuple[float, float], ...]) -> object:
+        if any(a[0] >= b[0] for a, b in zip(points, points[1:], strict=False)):  # noqa: RUF007
+            raise ValueError("the times must rise")
+        return points

@@ -1,0 +1,210 @@
+"""The host's end of the USB port: seals frames, keeps within its credit, checks what arrives."""
+
+import asyncio
+import struct
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from flycube_bus import frames, serial_frames
+from flycube_bus.rates import LADDER, airtime_ms
+from flycube_bus.serial_frames import FOLLOW, HOME_RATE, QUEUE_FRAMES, STALL_MS, URGENT
+from flycube_payload.link.keys import Key
+
+_HEARTBEAT_S = 10.0
+_SEARCH_S = 0.25
+_STATE = struct.Struct(serial_frames.STATE_BODY)
+_HEARD = struct.Struct(serial_frames.HEARD_HEAD)
+
+
+class BusState(NamedTuple):
+    node_id: int
+    home_rate: int
+    mode: int
+    may_relay: int
+    sequence: int
+    urgent_queued: int
+    bulk_queued: int
+    bytes_sent: int
+    airtime_ms: int
+
+
+class Heard(NamedTuple):
+    """An authentic frame."""
+
+    to: int
+    sender: int
+    kind: int
+    body: bytes
+    rate: int
+    snr_db: float
+
+
+@dataclass
+class _Lane:
+    """Frames of one of the bus's queues: those that wait here, and those handed over."""
+
+    waiting: deque[tuple[bytes, asyncio.Future[None]]] = field(default_factory=deque)
+    handed: deque[tuple[int, asyncio.Future[None]]] = field(default_factory=deque)
+    credit: int = 0
+
+
+def release(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
+
+
+class BusPort:
+    """Does no I/O itself: a transport calls `attach`, `feed` and `detach`."""
+
+    def __init__(self, key: Key) -> None:
+        self._key = key
+        self._write: Callable[[bytes], object] | None = None
+        self._parser = serial_frames.Parser()
+        self._scratch = memoryview(bytearray(serial_frames.MAX_SIZE))
+        self._lanes = (_Lane(), _Lane())
+        self._sequence = 0
+        self._reported = asyncio.Event()
+        self._stall_timer: asyncio.TimerHandle | None = None
+        #: The bus's latest report. It is kept while the port is away.
+        self.state: BusState | None = None
+        self.connected = False
+        self.handlers: dict[int, Callable[[Heard], None]] = {}
+        #: The rate that a transfer has agreed with each peer, while it lasts.
+        self.away_with: dict[int, int] = {}
+        self.bytes_sent = 0
+        self.airtime_s = 0.0
+
+    def attach(self, write: Callable[[bytes], object]) -> None:
+        self._write = write
+        self._put(serial_frames.HELLO, b"")
+
+    def detach(self) -> None:
+        """The port is gone. Queued frames count as sent and lost."""
+        self._write = None
+        self.connected = False
+        for lane in self._lanes:
+            for _, future in (*lane.waiting, *lane.handed):
+                release(future)
+            lane.waiting.clear()
+            lane.handed.clear()
+            lane.credit = 0
+
+    async def keep_alive(self) -> None:
+        """Tells the bus that its host lives, and recovers credit that a damaged message lost."""
+        while True:
+            await asyncio.sleep(_HEARTBEAT_S if self.connected else _SEARCH_S)
+            self._put(serial_frames.HELLO, b"")
+
+    async def ready(self, to_relay: bool = False) -> BusState:
+        while not (self.connected and self.state and (self.state.may_relay or not to_relay)):
+            self._reported.clear()
+            await self._reported.wait()
+        return self.state
+
+    def airtime_of_s(self, body_size: int, rate: int = HOME_RATE) -> float:
+        if rate == HOME_RATE:
+            rate = self.state.home_rate if self.state else 0
+        return airtime_ms(body_size + frames.MIN_SIZE, rate) / 1000
+
+    def send(
+        self,
+        to: int,
+        kind: int,
+        body: bytes,
+        access: int,
+        rate: int = HOME_RATE,
+        listen_rate: int | None = None,
+    ) -> asyncio.Future[None]:
+        """Queue a frame. The future is done when the frame starts on the air, or is dropped."""
+        node_id = self.state.node_id if self.state else 0
+        frame = bytes((to, node_id, kind)) + body
+        frame += self._key.mac(memoryview(frame))[: frames.TAG_SIZE]
+        message = bytes((access, rate, rate if listen_rate is None else listen_rate)) + frame
+        return self._queue(message, needs_credit=to != node_id)
+
+    def go_home(self) -> None:
+        """Listen at the home rate without waiting for the lease to run out."""
+        self._queue(bytes((URGENT, HOME_RATE, HOME_RATE)), needs_credit=True)
+
+    def _queue(self, message: bytes, needs_credit: bool) -> asyncio.Future[None]:
+        future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        if self.connected and needs_credit:
+            lane = self._lanes[message[0] >= FOLLOW]
+            lane.waiting.append((message, future))
+            self._hand_over(lane)
+        else:
+            if self.connected:
+                self._put(serial_frames.SEND, message)
+            release(future)
+        return future
+
+    def _hand_over(self, lane: _Lane) -> None:
+        while lane.credit > 0 and lane.waiting:
+            message, future = lane.waiting.popleft()
+            if not future.cancelled():
+                lane.credit -= 1
+                lane.handed.append((self._sequence + 1, future))
+                self._put(serial_frames.SEND, message)
+
+    def _put(self, kind: int, body: bytes) -> None:
+        if self._write:
+            self._sequence += 1
+            start = serial_frames.HEAD_SIZE
+            self._scratch[start] = self._sequence & 0xFF
+            self._scratch[start + 1 : start + 1 + len(body)] = body
+            size = serial_frames.wrap(self._scratch, kind, len(body) + 1)
+            self._write(bytes(self._scratch[:size]))
+
+    def feed(self, data: bytes) -> None:
+        loop = asyncio.get_running_loop()
+        now_ms = int(loop.time() * 1000)
+        parser = self._parser
+        while True:
+            if data:
+                space = parser.space()
+                count = min(len(space), len(data))
+                space[:count] = data[:count]
+                parser.filled(count, now_ms)
+                data = data[count:]
+            while (body := parser.take(now_ms)) is not None:
+                self._handle(parser.kind, body)
+            if not data:
+                break
+        if self._stall_timer:
+            self._stall_timer.cancel()
+            self._stall_timer = None
+        if parser.holds_part():
+            self._stall_timer = loop.call_later(2 * STALL_MS / 1000, self.feed, b"")
+
+    def _handle(self, kind: int, body: memoryview) -> None:
+        if kind == serial_frames.STATE and len(body) == _STATE.size:
+            self._take_state(BusState(*_STATE.unpack(body)))
+        elif kind == serial_frames.HEARD and frames.is_authentic(
+            body[_HEARD.size :], self._key.mac
+        ):
+            rate, snr_quarter_db = _HEARD.unpack_from(body)
+            frame = bytes(body[_HEARD.size : -frames.TAG_SIZE])
+            handler = self.handlers.get(frame[2])
+            if handler and self.state and rate < len(LADDER):
+                handler(Heard(frame[0], frame[1], frame[2], frame[3:], rate, snr_quarter_db / 4))
+
+    def _take_state(self, state: BusState) -> None:
+        if state.home_rate >= len(LADDER):
+            return
+        if before := self.state:
+            # A reset starts the board's counts again.
+            restarted = state.bytes_sent < before.bytes_sent
+            self.bytes_sent += state.bytes_sent - (0 if restarted else before.bytes_sent)
+            self.airtime_s += (state.airtime_ms - (0 if restarted else before.airtime_ms)) / 1000
+        self.state = state
+        self.connected = self._write is not None
+        self._reported.set()
+        seen = self._sequence - ((self._sequence - state.sequence) & 0xFF)
+        for lane, queued in zip(self._lanes, (state.urgent_queued, state.bulk_queued), strict=True):
+            unseen = sum(sequence > seen for sequence, _ in lane.handed)
+            while len(lane.handed) > queued + unseen:
+                release(lane.handed.popleft()[1])
+            lane.credit = QUEUE_FRAMES - queued - unseen
+            self._hand_over(lane)

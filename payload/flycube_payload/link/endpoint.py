@@ -1,0 +1,40 @@
+"""One host's whole link: its bus port, object transfer both ways, and commanding."""
+
+import asyncio
+from random import Random, SystemRandom
+
+from flycube_payload.link.bus_port import BusPort
+from flycube_payload.link.commander import Commander
+from flycube_payload.link.keys import Key
+from flycube_payload.link.receiver import Receiver
+from flycube_payload.link.sender import Sender
+from flycube_payload.store import Store
+
+
+class Endpoint:
+    """Without a store it only commands, and acknowledges no object."""
+
+    def __init__(self, key: Key, store: Store | None, random: Random | None = None) -> None:
+        random = random or SystemRandom()
+        self.port = BusPort(key)
+        self.commander = Commander(self.port, random)
+        self._sender = Sender(self.port, store, random) if store else None
+        self._receiver = Receiver(self.port, store) if store else None
+
+    @property
+    def node_id(self) -> int:
+        assert self.port.state, "the bus has not answered yet"
+        return self.port.state.node_id
+
+    @property
+    def bytes_sent(self) -> int:
+        return self.port.bytes_sent
+
+    @property
+    def airtime_s(self) -> float:
+        return self.port.airtime_s
+
+    async def run(self) -> None:
+        await asyncio.gather(
+            self.port.keep_alive(), *([self._sender.run()] if self._sender else [])
+        )

@@ -1,0 +1,206 @@
+"""Empties the outbox: bursts of chunks, a poll, and a repeat of only what is missing."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from random import Random
+
+from flycube_bus import frames
+from flycube_bus.rates import LADDER
+from flycube_bus.serial_frames import FOLLOW, HOME_RATE, OPEN
+from flycube_payload.link import objects
+from flycube_payload.link.bus_port import BusPort, Heard, release
+from flycube_payload.link.objects import TRANSFER_BYTES, Holding
+from flycube_payload.store import Outgoing, Store, StoreFull
+
+#: After this long a transfer gives up the channel and competes for it again.
+TURN_S = 45.0
+#: An object this short goes out unannounced: a collision would cost little.
+BLIND_AIRTIME_S = 0.85
+_ANSWER_S = 0.1
+_TRIES_TO_OPEN = 3
+_TRIES_AWAY = 5
+_TRIES_WHEN_HEARD = 12
+_FIRST_BACKOFF_S = 0.1
+_LONGEST_STATUS = objects.STATUS_HEAD_BYTES + objects.MAX_BITMAP_BYTES
+
+
+@dataclass
+class _Transfer:
+    name: str
+    blob: bytes
+    digest: bytes
+    #: What each peer has said in this turn that it holds.
+    holdings: dict[int, Holding] = field(default_factory=dict)
+    done: set[int] = field(default_factory=set)
+    rate: int = HOME_RATE
+    access: int = OPEN
+
+    def missing(self, peers: Sequence[int], limit: int) -> list[int]:
+        holdings = [self.holdings.get(peer, Holding()) for peer in peers]
+        positions = range(min(held.base for held in holdings), objects.chunk_count(self.blob))
+        return list(
+            islice((p for p in positions if not all(p in held for held in holdings)), limit)
+        )
+
+
+class Sender:
+    def __init__(self, port: BusPort, store: Store, random: Random) -> None:
+        self._port = port
+        self._store = store
+        self._random = random
+        self._served_s: dict[int, float] = {}
+        self._resalted: dict[int, bytes] = {}
+        #: For each peer that has not answered: how many turns in a row, and when to try again.
+        self._absent: dict[int, tuple[int, float]] = {}
+        self._on_answer: Callable[[Heard], None] | None = None
+        port.handlers |= {frames.STATUS: self._answered, frames.COMPLETE: self._answered}
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            await self._port.ready(to_relay=True)
+            queued = self._store.outgoing()
+            self._served_s = {o.id: self._served_s[o.id] for o in queued if o.id in self._served_s}
+            now_s = loop.time()
+            # The longest unserved first, so that a large object cannot hold up a small one.
+            for outgoing in sorted(queued, key=lambda o: self._served_s.get(o.id, -1)):
+                if any(self._retry_s(peer) <= now_s for peer in outgoing.recipients):
+                    await self._serve(outgoing)
+                    self._served_s[outgoing.id] = loop.time()
+                    break
+            else:
+                retries_s = [self._retry_s(peer) for o in queued for peer in o.recipients]
+                await self._store.changed(min(retries_s) - now_s + 1e-3 if retries_s else None)
+
+    def _retry_s(self, peer: int) -> float:
+        return self._absent.get(peer, (0, -1.0))[1]
+
+    async def _serve(self, outgoing: Outgoing) -> None:
+        loop = asyncio.get_running_loop()
+        salt = self._resalted.get(outgoing.id, self._store.salt)
+        blob, digest = objects.pack(outgoing.name, self._store.outgoing_data(outgoing.id), salt)
+        transfer = _Transfer(outgoing.name, blob, digest)
+        peers = [peer for peer in outgoing.recipients if self._retry_s(peer) <= loop.time()]
+        shared = len(peers) > 1
+        blind = (
+            outgoing.id not in self._served_s
+            and not all(peer in self._absent for peer in peers)
+            and len(blob) / objects.CHUNK_BYTES * self._port.airtime_of_s(frames.MAX_BODY)
+            <= BLIND_AIRTIME_S
+        )
+        ends_s = None
+        burst = transfer.missing(peers, frames.BURST_CHUNKS) if blind else []
+        while True:
+            polling_chunk = burst.pop() if burst and not shared else None
+            for position in burst:
+                body = objects.chunk_body(digest, blob, position)
+                self._send(transfer, frames.BROADCAST if shared else peers[0], frames.CHUNK, body)
+            for peer in list(peers):
+                if not await self._ask(outgoing.id, transfer, peer, polling_chunk, shared):
+                    peers.remove(peer)
+            # The store also says whether the algorithm has cancelled the object.
+            peers = [p for p in self._store.undelivered(outgoing.name) if p in peers]
+            ends_s = ends_s or loop.time() + TURN_S
+            if not peers or loop.time() >= ends_s:
+                break
+            frame_s = self._port.airtime_of_s(frames.MAX_BODY, transfer.rate)
+            limit = min(max(int(frames.BURST_MS / 1000 / frame_s), 1), frames.BURST_CHUNKS)
+            burst = transfer.missing(peers, limit)
+        if transfer.rate != HOME_RATE:
+            self._port.go_home()
+        for peer in outgoing.recipients:
+            self._port.away_with.pop(peer, None)
+
+    def _send(self, transfer: _Transfer, to: int, kind: int, body: bytes) -> asyncio.Future[None]:
+        access, transfer.access = transfer.access, FOLLOW
+        return self._port.send(to, kind, body, access, transfer.rate)
+
+    async def _ask(
+        self, object_id: int, transfer: _Transfer, peer: int, chunk: int | None, shared: bool
+    ) -> bool:
+        """Poll until the peer says what it holds. True if it wants more."""
+        tries = _TRIES_WHEN_HEARD if peer in transfer.holdings else _TRIES_TO_OPEN
+        for attempt in range(tries):
+            if attempt == _TRIES_AWAY:
+                # The peer's lease has run out, or the signal has fallen.
+                transfer.rate = HOME_RATE
+            if attempt and not transfer.holdings and not transfer.done:
+                transfer.access = OPEN
+            if chunk is None or attempt:
+                count = len(transfer.missing([peer], frames.BURST_CHUNKS))
+                flags = objects.STAY_HOME if shared else 0
+                kind, body = frames.POLL, transfer.digest[:TRANSFER_BYTES] + bytes((count | flags,))
+            else:
+                kind, body = (
+                    frames.CHUNK_POLL,
+                    objects.chunk_body(transfer.digest, transfer.blob, chunk),
+                )
+            answer = await self._exchange(transfer, peer, kind, body, attempt)
+            if answer:
+                self._absent.pop(peer, None)
+                return self._take(object_id, transfer, answer)
+        self._back_off(peer)
+        return False
+
+    async def _exchange(
+        self, transfer: _Transfer, peer: int, kind: int, body: bytes, attempt: int
+    ) -> Heard | None:
+        loop = asyncio.get_running_loop()
+        started = self._send(transfer, peer, kind, body)
+        over: asyncio.Future[None] = loop.create_future()
+        answers: list[Heard] = []
+
+        def on_answer(heard: Heard) -> None:
+            ours = heard.sender == peer and heard.body.startswith(transfer.digest[:TRANSFER_BYTES])
+            # A status from before this poll is out of date; a completion never is.
+            if ours and (started.done() or heard.kind == frames.COMPLETE):
+                answers.append(heard)
+                release(over)
+
+        self._on_answer = on_answer
+        await started
+        wait_s = sum(
+            self._port.airtime_of_s(n, transfer.rate) for n in (len(body), _LONGEST_STATUS)
+        )
+        # Each try waits longer, which is all the tuning that a slow board or host needs.
+        wait_s += _ANSWER_S * (1 + attempt * self._random.uniform(0.2, 0.6))
+        timer = loop.call_later(wait_s, release, over)
+        await over
+        timer.cancel()
+        self._on_answer = None
+        return answers[-1] if answers else None
+
+    def _answered(self, heard: Heard) -> None:
+        least = objects.DIGEST_BYTES if heard.kind == frames.COMPLETE else objects.STATUS_HEAD_BYTES
+        if self._on_answer and len(heard.body) >= least:
+            self._on_answer(heard)
+
+    def _take(self, object_id: int, transfer: _Transfer, answer: Heard) -> bool:
+        peer = answer.sender
+        if answer.kind == frames.STATUS:
+            rate, transfer.holdings[peer] = objects.unpack_status(answer.body)
+            at_home = self._port.state is None or rate == self._port.state.home_rate
+            transfer.rate = HOME_RATE if at_home or rate >= len(LADDER) else rate
+            self._port.away_with[peer] = transfer.rate
+            return True
+        transfer.done.add(peer)
+        if answer.body != transfer.digest:
+            # The peer knows another object by these four bytes.
+            self._resalted[object_id] = self._random.randbytes(4)
+            return False
+        with suppress(StoreFull):
+            self._store.settle(transfer.name, [peer])
+            return False
+        self._back_off(peer)
+        return False
+
+    def _back_off(self, peer: int) -> None:
+        misses = self._absent.get(peer, (0, 0.0))[0] + 1
+        # Calling an absent peer may take about 1% of the channel.
+        longest_s = 300 * self._port.airtime_of_s(TRANSFER_BYTES + 1)
+        pause_s = min(_FIRST_BACKOFF_S * 2 ** min(misses, 16), longest_s, 30.0)
+        now_s = asyncio.get_running_loop().time()
+        self._absent[peer] = (misses, now_s + pause_s * self._random.uniform(0.5, 1.5))

@@ -1,0 +1,92 @@
+"""The link on a real serial port, which may vanish and come back."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import serial
+
+from flycube_payload.errors import InputError
+from flycube_payload.link.bus_port import BusPort
+from flycube_payload.link.endpoint import Endpoint
+from flycube_payload.link.keys import read_key
+from flycube_payload.store import Store
+
+FIRST_ANSWER_S = 10.0
+_REOPEN_S = 0.5
+_READ_S = 0.1
+_WRITE_S = 1.0
+
+
+def _open(name: str) -> serial.Serial:
+    # pyserial raises DTR on opening, which the board needs. Never 1200 baud: that means "bootloader".
+    return serial.Serial(name, 115200, timeout=_READ_S, write_timeout=_WRITE_S, exclusive=True)
+
+
+async def _carry(device: serial.Serial, port: BusPort) -> None:
+    """Until the device fails."""
+
+    def write(data: bytes) -> None:
+        # The reader notices a dead port too, and the protocol repeats what was lost.
+        with suppress(OSError):
+            device.write(data)
+
+    def read() -> bytes:
+        return device.read(device.in_waiting or 1)
+
+    port.attach(write)
+    try:
+        while True:
+            reading = asyncio.ensure_future(asyncio.to_thread(read))
+            try:
+                data = await asyncio.shield(reading)
+            except asyncio.CancelledError:
+                # Closing the device under a running read is unsafe.
+                await asyncio.gather(reading, return_exceptions=True)
+                raise
+            if data:
+                port.feed(data)
+    finally:
+        port.detach()
+
+
+async def _stay_connected(name: str, first: serial.Serial, port: BusPort) -> None:
+    device: serial.Serial | None = first
+    while True:
+        with suppress(OSError), device or _open(name) as opened:
+            await _carry(opened, port)
+        device = None
+        await asyncio.sleep(_REOPEN_S)
+
+
+@asynccontextmanager
+async def open_link(port: str, keys: Path, store: Store | None) -> AsyncIterator[Endpoint]:
+    """Serve the link while the block runs. If the link's own code fails, so does the block."""
+    endpoint = Endpoint(read_key(keys), store)
+    try:
+        device = _open(port)
+    except serial.SerialException as error:
+        reason = os.strerror(error.errno) if error.errno else str(error)
+        if isinstance(error.__context__, BlockingIOError):
+            reason = "another program is using it"
+        raise InputError(f"Cannot open the serial port {port}: {reason}.") from error
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [
+                group.create_task(_stay_connected(port, device, endpoint.port)),
+                group.create_task(endpoint.run()),
+            ]
+            try:
+                await asyncio.wait_for(endpoint.port.ready(), FIRST_ANSWER_S)
+            except TimeoutError:
+                raise InputError(
+                    f"No FLyCube bus answers on {port}. A board has two ports and this must be "
+                    "the second; it appears once the board has been flashed and reset."
+                ) from None
+            yield endpoint
+            for task in tasks:
+                task.cancel()
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
