@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -70,7 +71,7 @@ def evaluate(
     data: Annotated[Path, typer.Option(help=_DATA_HELP)],
     as_json: AsJson = False,
 ) -> None:
-    """Score a run's model on other labelled tiles, matching classes by name."""
+    """Score a run's model on other labelled tiles."""
     from flycube_tools.run_folder import model_path
 
     path = model_path(folder)
@@ -126,7 +127,7 @@ def payload(
         bool, typer.Option("--keep-rounds", help="Save the model of each round closed here.")
     ] = False,
 ) -> None:
-    """Be one satellite or ground station of a mission, on a serial port."""
+    """Be one satellite or station of a mission, on a serial port."""
     from flycube_tools.mission_file import load_mission
 
     mission = load_mission(source, overrides or (), data)
@@ -141,6 +142,8 @@ board_commands.register(app)
 def main() -> None:
     # Being terminated unwinds like Ctrl-C, so that child processes and draft files go too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # TOML and JSON are UTF-8 in every locale.
     try:
         app()
     except InputError as error:

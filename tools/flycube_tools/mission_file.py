@@ -61,6 +61,8 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
+    if not settings:
+        raise InputError(f"{path} has no settings. `flycube missions demo` prints a file to edit.")
     # Checked first, because a newer file's unknown keys would hide the real cause.
     version = settings.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:

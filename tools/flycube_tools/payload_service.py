@@ -1,10 +1,14 @@
 """One node of a mission, in real time, behind a board on a serial port."""
 
 import asyncio
+import math
+from collections.abc import Coroutine
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
-from flycube_payload.compute import WorkerComputer
+from flycube_payload.compute import Result, WorkerComputer
+from flycube_payload.link.endpoint import Endpoint
 from flycube_payload.link.serial_port import open_link
 from flycube_payload.node import Node
 from flycube_payload.store import Store
@@ -15,6 +19,27 @@ from flycube_tools.run_folder import MODEL_FILE
 from flycube_tools.workload import Workload
 
 _METER_INTERVAL_S = 0.5
+
+
+class _RadioMeter:
+    """Copies the growth of the board's counters into the journal."""
+
+    def __init__(self, link: Endpoint, journal: Journal) -> None:
+        self._link = link
+        self._journal = journal
+        self._bytes, self._airtime_s = 0, 0.0
+
+    async def during(self, job: Coroutine[Any, Any, Result]) -> Result:
+        task = asyncio.create_task(job)
+        while not task.done():
+            await asyncio.wait([task], timeout=_METER_INTERVAL_S)
+            sent, airtime_s = self._link.bytes_sent, self._link.airtime_s
+            if sent > self._bytes:
+                self._journal.write(
+                    "sent", size=sent - self._bytes, duration_s=airtime_s - self._airtime_s
+                )
+                self._bytes, self._airtime_s = sent, airtime_s
+        return task.result()
 
 
 def serve(
@@ -44,20 +69,13 @@ def serve(
             )
             say(f"Node {link.node_id} of mission {workload.mission_id}. Data: {workload.source}.")
             node = Node(link.node_id, workload.mission_id, store, WorkerComputer(), journal)
-            flight = asyncio.create_task(workload.fly(node))
-            logged_bytes, logged_s = 0, 0.0
-            while not flight.done():
-                await asyncio.wait([flight], timeout=_METER_INTERVAL_S)
-                if link.bytes_sent > logged_bytes:
-                    size, airtime_s = link.bytes_sent - logged_bytes, link.airtime_s - logged_s
-                    journal.write("sent", size=size, duration_s=airtime_s)
-                    logged_bytes, logged_s = link.bytes_sent, link.airtime_s
-            workload.save(out / MODEL_FILE, flight.result())
+            meter = _RadioMeter(link, journal)
+            workload.save(out / MODEL_FILE, await meter.during(workload.fly(node)))
             journal.write("finished")
             finished = True
             say(f"Finished: {out / MODEL_FILE}. Still serving the link.")
             # A peer whose last acknowledgement was lost will ask again.
-            await (asyncio.Future() if exit_after_s is None else asyncio.sleep(exit_after_s))
+            await meter.during(asyncio.sleep(math.inf if exit_after_s is None else exit_after_s))
 
     with closing(Store(store_path)) as store:
         try:

@@ -10,6 +10,8 @@ from pydantic_core import ErrorDetails
 
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 _BOUND_ERRORS = {"greater_than", "greater_than_equal", "less_than", "less_than_equal"}
+# Pydantic names Python's types, and the reader wrote TOML.
+_TOML_TYPES = {"tuple_type": "a list, in [ ]", "dict_type": "a table", "path_type": "a quoted path"}
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> str:
@@ -51,6 +53,8 @@ def _line(detail: ErrorDetails, fields: dict[str, FieldInfo]) -> str:
         return f"{shown} is missing."
     if kind == "model_type":
         return f"{shown} should be a table, not {value!r}. {_siblings(key + '.', fields)}"
+    if kind in _TOML_TYPES:
+        return f"{shown} should be {_TOML_TYPES[kind]}, not {value!r}."
     if isinstance(value, dict):
         return f"{shown}: {reason}" if shown else reason
     if key in fields and kind in _BOUND_ERRORS:

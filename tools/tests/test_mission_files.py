@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from flycube_payload.errors import InputError
@@ -14,7 +17,7 @@ def load_text(tmp_path, text, *overrides):
 
 @pytest.mark.parametrize("name", bundled_missions())
 def test_a_resolved_mission_loads_as_itself(tmp_path, name):
-    mission = load_mission(name, ["link.loss=0.1"], data=tmp_path)
+    mission = load_mission(name, ["link.windows=[{start_s=0, end_s=9}]"], data=tmp_path)
     assert mission.description
     assert load_text(tmp_path, mission_toml(mission)) == mission
 
@@ -56,6 +59,9 @@ def test_paths_count_from_where_they_were_written(tmp_path, monkeypatch):
         ('fidelity = "hardware"\nlink.loss = 0.1', ["link.loss", "emulated"]),
         ("format_version = 2\nnew_key = 1", ["format 2", "Upgrade"]),
         ("seed = 1\nseed = = 2", ["not valid TOML", "line 2"]),
+        ("[[link.windows]]\nstart_s = 5\nend_s = 1", ["link.windows[0]", "after start_s"]),
+        ("link.windows = 3", ["link.windows should be a list"]),
+        ("", ["no settings"]),
         (TEXT.encode("utf-16"), ["Save it as UTF-8"]),
     ],
 )
@@ -71,6 +77,15 @@ def test_a_bad_file_names_the_key_and_what_is_allowed(tmp_path, text, words):
 def test_a_bad_override_is_explained(tmp_path, override, words):
     with pytest.raises(InputError, match=words):
         load_text(tmp_path, TEXT, override)
+
+
+def test_the_manual_lists_every_setting_and_its_examples_load(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "missions.md").read_text(encoding="utf-8")
+    keys = set()
+    for name, value in load_mission("demo").model_dump().items():
+        keys |= {f"{name}.{inner}" for inner in value} if isinstance(value, dict) else {name}
+    assert {key for key in keys if f"| `{key}` |" not in manual} == set()
+    assert [load_text(tmp_path, text) for text in re.findall(r"```toml(.*?)```", manual, re.S)]
 
 
 def test_a_misspelt_mission_gets_a_suggestion():
