@@ -94,7 +94,7 @@ class CodecSettings(Section):
         default=7.0,
         ge=1,
         le=1000,
-        description="How far the lattice decodes, in standard deviations of the models' difference.",
+        description="The lattice's reach, in standard deviations of the models' difference.",
     )
 
 

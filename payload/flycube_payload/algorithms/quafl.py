@@ -10,7 +10,6 @@ costs one short question and not a model's airtime.
 """
 
 import asyncio
-from contextlib import suppress
 from typing import Any
 
 import msgpack
@@ -43,14 +42,15 @@ async def run(node: Node, plan: Plan, learner: Learner, codec: Codec) -> Vector:
             trainer.stop()
 
 
-def _has_another_turn(plan: Plan, closed_rounds: int) -> bool:
-    return closed_rounds + plan.satellites <= plan.algorithm.rounds
+def _expects_poll(plan: Plan, trainer: Trainer) -> bool:
+    """After its last turn a satellite rests. Should it be polled even so, it trains then."""
+    return trainer.base_round == 0 or trainer.base_round + plan.satellites <= plan.algorithm.rounds
 
 
 async def _answer_polls(node: Node, plan: Plan, trainer: Trainer) -> Vector:
     model = trainer.model
     while not node.restore("finished"):
-        if _has_another_turn(plan, trainer.base_round) or not trainer.base_round:
+        if _expects_poll(plan, trainer):
             await trainer.finish()
         message = await node.receive(calls.QUESTIONS, [plan.server_id])
         if message.name == _RESULT:
@@ -105,7 +105,7 @@ class _Server:
         settings, failures = self._plan.algorithm, 0
         while self._rounds < settings.rounds:
             own = self._own_trainer
-            if own and (_has_another_turn(self._plan, own.base_round) or not own.base_round):
+            if own and _expects_poll(self._plan, own):
                 own.start()
             client = self._plan.satellite_ids[self._polls % self._plan.satellites]
             failures = 0 if await self._poll(client) else failures + 1
@@ -154,10 +154,10 @@ class _Server:
         return pieces_of(trainer.model.vector)
 
     async def _swap_by_radio(self, client: int) -> Pieces | None:
-        """Fetch Y_i and send X, each again until it decodes. Returns Y_i."""
-        model, update = self._model, None
-        with suppress(TimeoutError):
-            sketch = await model.sketch()
+        """Fetch Y_i and send X, each again until it decodes. Returns Y_i if both did."""
+        model = self._model
+        sketch = await model.sketch()
+        try:
             for attempt in self._attempts:
                 reply = await self._ask(client, "Y", attempt, sketch=sketch)
                 if update := await model.decode(reply["model"], client):
@@ -167,15 +167,13 @@ class _Server:
             for attempt in self._attempts:
                 coded = await model.encode(reply["sketch"], attempt)
                 if (await self._ask(client, "X", attempt, model=coded))["decoded"]:
-                    break
-        return update
+                    return update
+        except TimeoutError:
+            self._node.note(f"Satellite {client} did not answer in time, and is skipped this turn.")
+        return None
 
     async def _ask(self, client: int, subject: str, attempt: int, **body: bytes) -> Any:
         topic = f"{self._polls}/{subject}{attempt}"
         question = {"round": self._rounds + 1, "attempt": attempt, **body}
         timeout_s = self._plan.algorithm.reply_timeout_s
-        try:
-            return await calls.ask(self._node, client, topic, question, timeout_s)
-        except TimeoutError:
-            self._node.note(f"Satellite {client} did not answer in {timeout_s:g} s; going on.")
-            raise
+        return await calls.ask(self._node, client, topic, question, timeout_s)

@@ -20,6 +20,7 @@ class Trainer:
         self._task: asyncio.Task[None] | None = None
         self.model = model
         #: The round that last changed the model, and the steps taken since.
+        self.base_round: int
         self.base_round, self._steps = node.restore("trainer", (0, 0))
 
     def start(self) -> asyncio.Task[None]:
