@@ -15,6 +15,7 @@ FAULTS = (
 FREQUENCY_KHZ = Field("frequency_khz", "I", 410000, 525000)
 TX_POWER_DBM = Field("tx_power_dbm", "B", 5, 23)
 RATE = Field("rate", choices=RATE_NAMES)
+UTC_S = Field("utc_s", "I", 1600000000)
 
 TELEMETRY = (
     Field("mode", choices=MODES),
@@ -52,7 +53,7 @@ COMMANDS = (
         args=(Field("index", high=MAX_FAULTS - 1),), reply=FAULT_ENTRY,
     ),
     Command(4, "clear_faults", "Empty the fault log."),
-    Command(5, "set_time", "Set the UTC clock.", args=(Field("utc_s", "I", 1600000000),)),
+    Command(5, "set_time", "Set the UTC clock.", args=(UTC_S,)),
     Command(6, "clear_timed", "Drop every timed command."),
     Command(
         7, "set_mode", "Enter or leave safe mode.",

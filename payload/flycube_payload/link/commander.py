@@ -43,6 +43,9 @@ class Result:
     #: For the next command, should the board be unable to answer.
     next_ticket: Ticket | None = None
 
+    def as_dict(self) -> dict[str, Any]:
+        return vars(self) | {"next_ticket": self.next_ticket and str(self.next_ticket)}
+
 
 @dataclass(frozen=True)
 class Beacon:

@@ -97,13 +97,12 @@ class Receiver:
         rate = self._port.state.home_rate
         if not (offered or 0) & objects.STAY_HOME:
             rate = fastest_rate(heard.snr_db, heard.rate, rate)
+        # Bystanders keep off the channel for this many chunks.
+        expected = frames.BURST_CHUNKS if offered is None else offered & ~objects.STAY_HOME
         if partial.count or offered is None:
-            expected = (partial.count or max(partial.held, default=0) + 1) - len(partial.held)
-        else:
-            expected = offered & ~objects.STAY_HOME
-        body = objects.pack_status(
-            transfer, rate, min(max(expected, 1), frames.BURST_CHUNKS), holding
-        )
+            count = partial.count or max(partial.held, default=0) + 1
+            expected = min(expected, max(count - len(partial.held), 1))
+        body = objects.pack_status(transfer, rate, expected, holding)
         self._port.away_with[sender] = rate
         self._port.send(sender, frames.STATUS, body, REPLY, heard.rate, rate)
 

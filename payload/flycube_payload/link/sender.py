@@ -37,6 +37,13 @@ class _Transfer:
     done: set[int] = field(default_factory=set)
     rate: int = HOME_RATE
     access: int = OPEN
+    is_parting: bool = False
+    has_left_home: bool = False
+
+    def poll_body(self, peer: int, shared: bool) -> bytes:
+        count = 0 if self.is_parting else len(self.missing([peer], frames.BURST_CHUNKS))
+        flags = objects.STAY_HOME if shared or self.is_parting else 0
+        return self.digest[:TRANSFER_BYTES] + bytes((count | flags,))
 
     def missing(self, peers: Sequence[int], limit: int) -> list[int]:
         holdings = [self.holdings.get(peer, Holding()) for peer in peers]
@@ -104,12 +111,16 @@ class Sender:
             # The store also says whether the algorithm has cancelled the object.
             peers = [p for p in self._store.undelivered(outgoing.name) if p in peers]
             ends_s = ends_s or loop.time() + TURN_S
-            if not peers or loop.time() >= ends_s:
+            if peers and loop.time() >= ends_s:
+                # Offering nothing frees the channel for others, and sends the peer home.
+                transfer.is_parting = True
+                await self._ask(outgoing.id, transfer, peers[0], None, shared)
+            if not peers or transfer.is_parting:
                 break
             frame_s = self._port.airtime_of_s(frames.MAX_BODY, transfer.rate)
             limit = min(max(int(frames.BURST_MS / 1000 / frame_s), 1), frames.BURST_CHUNKS)
             burst = transfer.missing(peers, limit)
-        if transfer.rate != HOME_RATE:
+        if transfer.has_left_home:
             self._port.go_home()
         for peer in outgoing.recipients:
             self._port.away_with.pop(peer, None)
@@ -130,14 +141,10 @@ class Sender:
             if attempt and not transfer.holdings and not transfer.done:
                 transfer.access = OPEN
             if chunk is None or attempt:
-                count = len(transfer.missing([peer], frames.BURST_CHUNKS))
-                flags = objects.STAY_HOME if shared else 0
-                kind, body = frames.POLL, transfer.digest[:TRANSFER_BYTES] + bytes((count | flags,))
+                kind, body = frames.POLL, transfer.poll_body(peer, shared)
             else:
-                kind, body = (
-                    frames.CHUNK_POLL,
-                    objects.chunk_body(transfer.digest, transfer.blob, chunk),
-                )
+                kind = frames.CHUNK_POLL
+                body = objects.chunk_body(transfer.digest, transfer.blob, chunk)
             answer = await self._exchange(transfer, peer, kind, body, attempt)
             if answer:
                 self._absent.pop(peer, None)
@@ -184,6 +191,7 @@ class Sender:
             rate, transfer.holdings[peer] = objects.unpack_status(answer.body)
             at_home = self._port.state is None or rate == self._port.state.home_rate
             transfer.rate = HOME_RATE if at_home or rate >= len(LADDER) else rate
+            transfer.has_left_home |= transfer.rate != HOME_RATE
             self._port.away_with[peer] = transfer.rate
             return True
         transfer.done.add(peer)

@@ -1,0 +1,37 @@
+"""`flycube bench`. Each benchmark is a module whose `measure(seed)` runs us and a peer."""
+
+from importlib import import_module
+from typing import Any, TypedDict
+
+from flycube_payload.errors import InputError
+
+BENCHMARKS = ("emulator",)
+
+
+class Metric(TypedDict):
+    ours: float
+    peer: float
+    unit: str
+
+
+def run_benchmark(name: str, seed: int) -> dict[str, Any]:
+    if name not in BENCHMARKS:
+        raise InputError(f"{name} is not a benchmark. There are: {', '.join(BENCHMARKS)}.")
+    module = import_module(f"{__name__}.{name}")
+    return {
+        "benchmark": name,
+        "fidelity": module.FIDELITY,
+        "peer": module.PEER,
+        "metrics": module.measure(seed),
+    }
+
+
+def describe(result: dict[str, Any]) -> str:
+    lines = [
+        f"Fidelity: {result['fidelity']}. Peer: {result['peer']}.",
+        f"{'':24}{'ours':>12}{'peer':>12}{'ours/peer':>12}",
+    ]
+    for name, metric in result["metrics"].items():
+        ours, peer = metric["ours"], metric["peer"]
+        lines.append(f"{name:24}{ours:12,.5g}{peer:12,.5g}{ours / peer:12.3g}  {metric['unit']}")
+    return "\n".join(lines)

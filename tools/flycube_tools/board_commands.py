@@ -1,0 +1,129 @@
+"""The commands that work on boards, real or emulated. Each imports its own libraries."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flycube_bus.dictionary import COMMANDS
+from flycube_tools.benchmarks import BENCHMARKS
+
+Keys = Annotated[Path, typer.Option(help="The folder that `flycube keys new` made.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON value.")]
+Extension = Annotated[
+    Path | None, typer.Option(help="A file with your own commands, sensors and tasks.")
+]
+
+keys_app = typer.Typer(help="Manage the constellation's key.", no_args_is_help=True)
+
+
+@keys_app.command("new")
+def new_keys(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Make a random key. Every board and host of a constellation needs the same one."""
+    from flycube_ground.keys import new_key
+
+    print(f"Wrote {new_key(folder)}. Keep a copy: without it no board can be commanded.")
+
+
+def flash(
+    role: Annotated[str, typer.Option(help="satellite or ground.")],
+    node_id: Annotated[
+        int, typer.Option("--id", help="0 for the ground; satellites count from 1.")
+    ],
+    keys: Keys,
+    drive: Annotated[Path, typer.Option(help="The board's drive, or an empty folder.")],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="A board setting. The radio stays off until frequency_khz, tx_power_dbm, "
+            "call_sign and en_rf_on are set.",
+        ),
+    ] = None,
+    extension: Extension = None,
+) -> None:
+    """Write the firmware, drivers, identity and key to a board."""
+    from flycube_tools.flashing import flash_drive
+
+    print(*flash_drive(drive, role, node_id, keys, overrides or [], extension), sep="\n")
+
+
+def _command_list() -> str:
+    lines = [
+        f"{' '.join([c.name, *(arg.name.upper() for arg in c.args)]):34} {c.summary}"
+        for c in COMMANDS
+    ]
+    return "\b\nCommands:\n  " + "\n  ".join(lines)
+
+
+def cmd(
+    name: Annotated[str, typer.Argument(metavar="COMMAND")],
+    port: Annotated[str, typer.Option(help="The data port of the board on this computer.")],
+    keys: Keys,
+    args: Annotated[list[str] | None, typer.Argument(metavar="[VALUE]...")] = None,
+    to: Annotated[
+        int | None, typer.Option(help="A node to reach by radio. Default: the board on the port.")
+    ] = None,
+    at: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Run at this ISO 8601 time, in UTC by default."),
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Confirm a hazardous command.")] = False,
+    ticket: Annotated[
+        str | None, typer.Option(help="Command a board that cannot answer, as tx_inhibit printed.")
+    ] = None,
+    timeout: Annotated[float, typer.Option(min=0.1, metavar="SECONDS")] = 20.0,
+    extension: Extension = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send one command to a bus, and print its result."""
+    from flycube_tools.commanding import describe, prepare, send
+
+    order = prepare(name, args or [], at, ticket, yes, extension)
+    result = send(order, port, keys, to, timeout)
+    print(json.dumps(result.as_dict()) if as_json else describe(order, result))
+    raise typer.Exit(0 if result.outcome in ("done", "scheduled") else 1)
+
+
+def emulate(
+    keys: Keys,
+    satellites: Annotated[int, typer.Option(min=0, max=254, help="How many, from id 1.")] = 5,
+    ground: Annotated[bool, typer.Option("--ground", help="Add a ground modem, id 0.")] = False,
+    drives: Annotated[
+        list[Path] | None,
+        typer.Option("--drive", help="Boot folders that `flycube flash` wrote, and no others."),
+    ] = None,
+    loss: Annotated[float, typer.Option(min=0, max=0.99, help="Fraction of frames lost.")] = 0.0,
+    as_json: AsJson = False,
+) -> None:
+    """Serve emulated boards on pseudo-terminals, in real time, until stopped."""
+    from flycube_tools.emulating import serve_boards
+
+    def announce(ports: dict[int, str]) -> None:
+        lines = [f"Emulated node {node_id}: {path}" for node_id, path in ports.items()]
+        document = json.dumps({"fidelity": "emulated", "ports": ports})
+        print(document if as_json else "\n".join(lines), flush=True)
+
+    serve_boards(keys, satellites, ground, drives or [], loss, announce)
+
+
+def bench(
+    name: Annotated[str, typer.Argument(help=", ".join(BENCHMARKS))],
+    seed: Annotated[int, typer.Option(help="Varies the inputs and the losses.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Time a part of FLyCube beside its peer, in one run."""
+    from flycube_tools.benchmarks import describe, run_benchmark
+
+    result = run_benchmark(name, seed)
+    print(json.dumps(result) if as_json else describe(result))
+
+
+def register(app: typer.Typer) -> None:
+    app.add_typer(keys_app, name="keys")
+    app.command()(flash)
+    app.command(epilog=_command_list())(cmd)
+    app.command()(emulate)
+    app.command()(bench)
