@@ -6,7 +6,7 @@ _TICKS_MASK = (1 << 29) - 1
 
 
 class Clock:
-    """The only place that sees ticks_ms wrap. Every timer uses `ms`, which setting UTC never moves."""
+    """Only this sees ticks_ms wrap. Every timer uses `ms`, which setting UTC never moves."""
 
     def __init__(self) -> None:
         self._ticks: int = supervisor.ticks_ms()

@@ -6,7 +6,7 @@ from flycube_bus.rates import LADDER
 MODES = ("boot", "nominal", "low_power", "safe")
 BOOT, NOMINAL, LOW_POWER, SAFE = range(4)
 NO_YES = ("no", "yes")
-RATE_NAMES = tuple(["sf%d/%d" % rate for rate in LADDER])  # noqa: C409
+RATE_NAMES = tuple(["sf%d/%d" % rate for rate in LADDER])
 FAULTS = (
     "none", "exception", "core_safe_mode", "reset_loop", "nvm_lost", "radio",
     "sensor", "low_battery", "host_silent", "command_loss", "timed_command", "extension",

@@ -35,7 +35,7 @@ class Memory:
     def __init__(self) -> None:
         self.resets: int = microcontroller.nvm[0] % 255
         self._reset_count: int = microcontroller.nvm[0]
-        self._settled_count = self._reset_count
+        self._settled_count: int = self._reset_count
         self.deployed = 0
         self.safe = 0
         self.inhibit_min = 0

@@ -19,7 +19,7 @@ SEND = 2  # sequence, access, rate, rate to listen at afterwards; then a radio f
 SEND_HEAD_SIZE = 4
 # Bus to host.
 STATE = 3
-#: Node, home rate, mode, may relay, last sequence, urgent and bulk frames queued, bytes and ms sent.
+#: Node, home rate, mode, may relay, last sequence, frames in each queue, bytes and ms sent.
 STATE_BODY = ">BBBBBBBII"
 HEARD = 4
 #: Rate, SNR in quarter dB; then a radio frame.

@@ -23,7 +23,7 @@ Image = dict[str, bytes]
 def _common_files() -> Image:
     """Libraries first and code.py last, since the board reloads after every write."""
     files = {
-        f"lib/{name}": metadata.distribution(package).locate_file(name).read_text("utf-8").encode()
+        f"lib/{name}": Path(str(metadata.distribution(package).locate_file(name))).read_bytes()
         for package, name in _DRIVERS.items()
     }
     folders = {

@@ -114,7 +114,7 @@ class VirtualLoop(_LoopBase):  # type: ignore[misc]
         self, when: float, callback: Callable[..., object], *args: Any, context: Any = None
     ) -> _Call:
         call = _Call(callback, args, context)
-        heappush(self._events, (when, next(self._order), call))
+        self.schedule(when, call)
         return call
 
     def call_later(

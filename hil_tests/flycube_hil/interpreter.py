@@ -19,7 +19,8 @@ _BOARD_BUILTINS = vars(builtins).copy()
 @cache
 def _compiled(source: bytes, name: str) -> CodeType:
     # CircuitPython never evaluates annotations, and the drivers rely on that.
-    return compile(source, name, "exec", __future__.annotations.compiler_flag, dont_inherit=True)
+    code: CodeType = compile(source, name, "exec", __future__.annotations.compiler_flag, True)
+    return code
 
 
 @cache

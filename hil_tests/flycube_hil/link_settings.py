@@ -16,8 +16,10 @@ class Window(_Section):
 
     start_s: float = Field(ge=0, description="When the window opens.")
     end_s: float = Field(gt=0, description="When it closes.")
-    every_s: float | None = Field(None, gt=0, description="Repeat it with this period.")
-    nodes: tuple[int, ...] = Field((), description="Only between these nodes; empty means all.")
+    every_s: float | None = Field(default=None, gt=0, description="Repeat it with this period.")
+    nodes: tuple[int, ...] = Field(
+        default=(), description="Only between these nodes; empty means all."
+    )
 
     @model_validator(mode="after")
     def _opens_before_it_closes(self) -> Self:
@@ -33,24 +35,32 @@ class Window(_Section):
 
 
 class LinkSettings(_Section):
-    loss: float = Field(0.0, ge=0, lt=1, description="Fraction of frames that each receiver loses.")
-    windows: tuple[Window, ...] = Field((), description="When links are open; empty means always.")
-    rate: str = Field(RATE_NAMES[0], description="The home rate: spreading factor and kHz.")
+    loss: float = Field(
+        default=0.0, ge=0, lt=1, description="Fraction of frames that each receiver loses."
+    )
+    windows: tuple[Window, ...] = Field(
+        default=(), description="When links are open; empty means always."
+    )
+    rate: str = Field(default=RATE_NAMES[0], description="The home rate: spreading factor and kHz.")
     signal_dbm: tuple[tuple[float, float], ...] = Field(
-        ((0.0, -60.0),),
+        default=((0.0, -60.0),),
         min_length=1,
         description="Received power as [mission second, dBm] points, joined by straight lines.",
     )
     rate_cap_bytes_per_s: int = Field(
-        0, ge=0, le=65534, description="The most that one radio sends; 0 means no cap."
+        default=0, ge=0, le=65534, description="The most that one radio sends; 0 means no cap."
     )
-    duty_cycle_pct: int = Field(100, ge=1, le=100, description="One radio's share of the time.")
+    duty_cycle_pct: int = Field(
+        default=100, ge=1, le=100, description="One radio's share of the time."
+    )
     gap_ms: int = Field(
-        5, ge=1, le=1000, description="The pause that a board leaves between frames."
+        default=5, ge=1, le=1000, description="The pause that a board leaves between frames."
     )
-    beacon_s: int = Field(60, ge=10, le=600, description="The longest time between beacons.")
+    beacon_s: int = Field(
+        default=60, ge=10, le=600, description="The longest time between beacons."
+    )
     board_slowdown: float = Field(
-        1.0, ge=1, le=20, description="How many times slower than assumed the boards are."
+        default=1.0, ge=1, le=20, description="How many times slower than assumed the boards are."
     )
 
     @field_validator("rate")

@@ -126,7 +126,8 @@ class Commander:
         """Repeat one frame until it is answered."""
         request = self._random.randbytes(4)
         body = _COMMAND.pack(*ticket, request, at_utc_s, opcode) + args
-        answer = self._pending[node_id, request] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[_Answer] = asyncio.get_running_loop().create_future()
+        self._pending[node_id, request] = answer
         try:
             while not answer.done():
                 await self._port.ready()

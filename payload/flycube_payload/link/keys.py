@@ -22,7 +22,7 @@ class Key:
 
     def mac(self, message: memoryview) -> bytes:
         cmac = self._cmac.copy()
-        cmac.update(message)
+        cmac.update(bytes(message))
         return cmac.finalize()
 
     def file_text(self) -> str:

@@ -21,7 +21,7 @@ _WRITE_S = 1.0
 
 
 def _open(name: str) -> serial.Serial:
-    # pyserial raises DTR on opening, which the board needs. Never 1200 baud: that means "bootloader".
+    # Opening raises DTR, which the board needs. Never 1200 baud: that calls the bootloader.
     return serial.Serial(name, 115200, timeout=_READ_S, write_timeout=_WRITE_S, exclusive=True)
 
 

@@ -1,0 +1,124 @@
+"""The flashed files under MicroPython 1.18, the interpreter that CircuitPython 8.2 is built on."""
+
+import ast
+import shutil
+import subprocess
+from collections import defaultdict
+from importlib import metadata, resources
+from pathlib import Path
+
+import pytest
+
+from flycube_bus import dictionary, fields, frames, serial_frames
+from flycube_ground.firmware_image import build_image, write_image
+from flycube_payload.link.keys import Key
+
+KEY = Key(bytes(range(16)))
+RIG = Path(__file__).parent / "micropython"
+#: What the board has frozen or built in.
+FROZEN = {
+    "adafruit-circuitpython-register": "adafruit_register",
+    "adafruit-circuitpython-busdevice": "adafruit_bus_device",
+}
+
+
+@pytest.fixture
+def drive(tmp_path):
+    settings = {"role": "satellite", "node_id": 1, "silence_min": 0, "call_sign": "TEST"}
+    settings |= {"frequency_khz": 437000, "tx_power_dbm": 13, "en_rf_on": "high"}
+    example = resources.files("firmware_assets") / "examples" / "antenna_release.py"
+    write_image(build_image(settings, KEY, example.read_bytes()), tmp_path)
+    for package, folder in FROZEN.items():
+        source = metadata.distribution(package).locate_file(folder)
+        shutil.copytree(source, tmp_path / "frozen" / folder)
+    return tmp_path
+
+
+def soak(micropython, drive, frame_count, heap="200k"):
+    command = [micropython, "-X", f"heapsize={heap}", RIG / "soak.py", str(frame_count)]
+    run = subprocess.run(command, cwd=drive, capture_output=True, text=True, timeout=600)
+    assert run.returncode == 0, run.stdout[-2000:] + run.stderr
+    printed = defaultdict(list)
+    for line in run.stdout.splitlines():
+        name, value = line.split()
+        printed[name].append(value)
+    assert printed["frames"] == [str(frame_count)]
+    return printed
+
+
+def test_it_runs_a_command_and_relays_frames_in_a_capped_heap(micropython, drive):
+    printed = soak(micropython, drive, 2)
+
+    result = bytes.fromhex(printed["telemetry"][0])
+    assert frames.is_authentic(memoryview(result), KEY.mac)
+    values = fields.unpack(dictionary.TELEMETRY, result[16:-8])
+    telemetry = {
+        field.name: value for field, value in zip(dictionary.TELEMETRY, values, strict=True)
+    }
+    # The rig's raw readings, through the datasheets' scales.
+    assert telemetry["battery_mv"] == int(40000 * 3300 / 65536 * 426 / 110)
+    assert telemetry["bus_mv"] == int(0x4DA * 26350 / 4096)
+    assert (telemetry["payload_mv"], telemetry["payload_ma"]) == (5000, 130)
+    assert (telemetry["mode"], telemetry["faults"]) == ("nominal", 0)
+
+    assert frames.is_authentic(memoryview(bytes.fromhex(printed["to_air"][0])), KEY.mac)
+    parser, stream = serial_frames.Parser(), bytes.fromhex(printed["to_host"][0])
+    parser.space()[: len(stream)] = stream
+    parser.filled(len(stream), 0)
+    messages = [(bytes(body), parser.kind) for body in iter(lambda: parser.take(0), None)]
+    assert [body[2:5] for body, kind in messages if kind == serial_frames.HEARD] == [
+        b"\x01\x02\x14"
+    ]
+
+
+def test_the_heap_does_not_grow_in_100000_frames(micropython, drive):
+    heap = [int(value) for value in soak(micropython, drive, 100_000)["heap_bytes"]]
+    # The rig's own frames differ in size from one sample to the next.
+    assert max(heap[25:]) <= max(heap[:25])
+
+
+class CountDepth(ast.NodeTransformer):
+    """MicroPython cannot trace, so every function, module and comprehension counts itself."""
+
+    def counted(self, body):
+        enter, leave = (ast.parse(f"{name}()").body for name in ("ENTER", "LEAVE"))
+        return [*enter, ast.Try(body or [ast.Pass()], [], [], leave)]
+
+    def visit_FunctionDef(self, node):
+        node.body = self.counted(self.generic_visit(node).body)
+        return node
+
+    visit_Module = visit_FunctionDef
+
+    def visit_ListComp(self, node):
+        call = ast.parse("LEAVE(ENTER())", mode="eval").body
+        call.args.append(self.generic_visit(node))
+        return call
+
+    def visit_Lambda(self, node):
+        node.body = self.visit_ListComp(node.body)
+        return node
+
+
+DEPTH_COUNTER = """
+import builtins
+depth = [0, 0]
+def ENTER():
+    depth[0] += 1
+    if depth[0] > depth[1]:
+        depth[1] = depth[0]
+        print("depth", depth[0])
+def LEAVE(entered=None, value=None):
+    depth[0] -= 1
+    return value
+builtins.ENTER, builtins.LEAVE = ENTER, LEAVE
+"""
+
+
+def test_calls_never_nest_more_than_15_deep(micropython, drive):
+    for path in drive.rglob("*.py"):
+        tree = CountDepth().visit(ast.parse(path.read_text()))
+        path.write_text(ast.unparse(ast.fix_missing_locations(tree)))
+    (drive / "boot.py").write_text(DEPTH_COUNTER + (drive / "boot.py").read_text())
+    deepest = int(soak(micropython, drive, 4000, heap="2m")["depth"][-1])
+    assert 8 <= deepest <= 15
