@@ -5,6 +5,10 @@ import os
 
 import pytest
 
+from flycube_tools.mission_file import load_mission
+from flycube_tools.runner import agreed_model, run_mission
+from flycube_tools.workload import load_weights
+
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs pseudo-terminals")
 
 # These run in real time, so the model is as small as the settings allow.
@@ -42,6 +46,11 @@ def test_a_mission_completes_between_payload_and_ground_processes(flycube, ports
     assert 760 < summary["energy_wh"] * 3.6e6 / summary["mission_time_s"] < 3138
     assert len(list((tmp_path / "run").iterdir())) == 4
 
+    # The same code ran, so virtual time must come to the same model.
+    twin = run_mission(load_mission(str(tmp_path / "short.toml"), ["fidelity=emulated"]))
+    agreed_model({0: twin.weights, 1: load_weights(tmp_path / "run" / "model.safetensors")})
+    assert summary["bytes_on_air"] > 0.9 * twin.logbook.bytes_on_air
+
 
 def test_a_payload_resumes_from_its_store_and_serves_until_stopped(flycube, ports, tmp_path):
     def start(node, *options):
@@ -70,3 +79,5 @@ def test_swapped_or_missing_ports_are_named(flycube, ports):
     assert "hardware.ports needs a port" in flycube.fails("run", "short.toml")
     swapped = flycube.fails("run", "short.toml", *wiring(ports["1"], ports["0"]))
     assert "but the board there is node" in swapped
+    unplugged = flycube.fails("run", "short.toml", *wiring(ports["0"], "absent"))
+    assert "Node 1 on absent stopped: Cannot open" in unplugged

@@ -43,8 +43,8 @@ class _NodeProcess:
 
     def check_alive(self) -> None:
         if (status := self._process.poll()) is not None:
-            _, said_why, cause = self._log.read_text(errors="replace").rpartition("Error: ")
-            cause = cause.strip() if said_why else f"exit status {status}."
+            last_line = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+            cause = last_line.removeprefix("Error: ") if status == 1 else f"exit status {status}."
             raise InputError(f"Node {self.id} on {self.port} stopped: {cause}")
 
     def stop(self) -> None:
