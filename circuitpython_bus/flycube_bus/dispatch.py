@@ -27,6 +27,18 @@ _LAST_TICKET = 0xFFFF - 2 * frames.TICKET_WINDOW
 _MAX_LATE_S = 86400
 
 
+class Tickets:
+    """A session and its next ticket. `Memory` has the same two fields, for the radio's."""
+
+    session = b""
+    ticket = 0
+
+
+def _start_session(tickets: "Tickets | Memory") -> None:
+    tickets.session = os.urandom(6)
+    tickets.ticket = 0
+
+
 class Dispatcher:
     def __init__(
         self, clock: "Clock", memory: "Memory", log_fault: "Callable[[str, str], None]"
@@ -37,36 +49,35 @@ class Dispatcher:
         self._handlers: dict[int, tuple[Command, Callable[..., Any]]] = {}
         #: (session, ticket, request, outcome, reply), to answer a repeat without running it.
         self._results: list[tuple[bytes, int, bytes, int, bytes]] = []
-        #: Whether the last command handled was new, and so proves that the ground is there.
+        #: Whether the last command handled was new, and so proves that its sender is there.
         self.was_fresh = False
+        # The Pi has its own, or it could spend the ticket that the ground keeps for a silent board.
+        self._usb_tickets = Tickets()
+        _start_session(self._usb_tickets)
         if not memory.inhibit_min:
-            self._new_session()
-
-    def _new_session(self) -> None:
-        self._memory.session = os.urandom(6)
-        self._memory.ticket = 0
+            _start_session(memory)
 
     def add(self, command: "Command", handler: "Callable[..., Any]") -> None:
         if command.opcode in self._handlers:
             raise ValueError("opcode %d is taken" % command.opcode)
         self._handlers[command.opcode] = (command, handler)
 
-    def handle(self, body: memoryview) -> "bytes | None":
+    def handle(self, body: memoryview, by_radio: bool) -> "bytes | None":
         """The body of the RESULT for a COMMAND's body."""
         self.was_fresh = False
         if len(body) < _HEAD_SIZE:
             return None
         session, ticket, request, at_s, opcode = struct.unpack_from(frames.COMMAND_HEAD, body, 0)
-        memory = self._memory
+        tickets = self._memory if by_radio else self._usb_tickets
         outcome, reply = frames.STALE, b""
-        if session == memory.session and 0 <= ticket - memory.ticket < frames.TICKET_WINDOW:
+        if session == tickets.session and 0 <= ticket - tickets.ticket < frames.TICKET_WINDOW:
             self.was_fresh = True
-            memory.ticket = ticket + 1
-            if memory.ticket > _LAST_TICKET:
-                self._new_session()
-            if memory.inhibit_min:
+            tickets.ticket = ticket + 1
+            if tickets.ticket > _LAST_TICKET:
+                _start_session(tickets)
+            if by_radio and self._memory.inhibit_min:
                 # This session outlives a reset, so the ticket must be spent for good first.
-                memory.save()
+                self._memory.save()
             outcome, reply = self._run(opcode, bytes(body[_HEAD_SIZE:]), at_s)
             self._results.append((session, ticket, request, outcome, reply))
             if len(self._results) > _KEPT_RESULTS:
@@ -75,9 +86,8 @@ class Dispatcher:
             for kept in self._results:
                 if kept[0] == session and kept[1] == ticket:
                     outcome, reply = kept[3:] if kept[2] == request else (frames.TAKEN, b"")
-        return (
-            struct.pack(frames.RESULT_HEAD, request, outcome, memory.session, memory.ticket) + reply
-        )
+        head = struct.pack(frames.RESULT_HEAD, request, outcome, tickets.session, tickets.ticket)
+        return head + reply
 
     def _run(self, opcode: int, args: bytes, at_s: int) -> "tuple[int, bytes]":
         if opcode not in self._handlers:

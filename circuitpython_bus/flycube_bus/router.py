@@ -102,7 +102,7 @@ class Router:
     def _command(self, frame: memoryview, source: str) -> "bytes | None":
         if frame[2] != frames.COMMAND or frame[0] != self._node_id:
             return None
-        result = self._dispatcher.handle(frame[HEADER_SIZE:-TAG_SIZE])
+        result = self._dispatcher.handle(frame[HEADER_SIZE:-TAG_SIZE], source == "radio")
         if self._dispatcher.was_fresh:
             self.commanded_by = source
         return result

@@ -83,7 +83,7 @@ def cmd(
 
     order = prepare(name, args or [], at, ticket, yes, extension)
     result = send(order, port, keys, to, timeout)
-    print(json.dumps(result.as_dict()) if as_json else describe(order, result))
+    print(json.dumps(result.as_dict()) if as_json else describe(order, result, to is not None))
     raise typer.Exit(0 if result.outcome in ("done", "scheduled") else 1)
 
 

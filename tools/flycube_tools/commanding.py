@@ -117,7 +117,7 @@ def send(order: Order, port: str, keys: Path, to: int | None, timeout_s: float) 
     return asyncio.run(exchange())
 
 
-def describe(order: Order, result: Result) -> str:
+def describe(order: Order, result: Result, by_radio: bool) -> str:
     lines = [
         f"{order.command.name}: {result.outcome}" + (f" ({result.reason})" * bool(result.reason))
     ]
@@ -126,6 +126,6 @@ def describe(order: Order, result: Result) -> str:
     ]
     if result.outcome == "unsent":
         lines.append("It did not run. Check the node id, the radio settings, and that keys match.")
-    if result.next_ticket and (order.command.name == "tx_inhibit" or order.ticket):
+    if by_radio and result.next_ticket and (order.command.name == "tx_inhibit" or order.ticket):
         lines.append(f"While the board is silent, command it with --ticket {result.next_ticket}")
     return "\n".join(lines)

@@ -61,4 +61,6 @@ def test_a_flashed_board_takes_commands_over_usb_and_radio(flycube, drive):
     ticket = flycube.succeeds("cmd", "tx_inhibit", 60, "--yes", *by_radio).split()[-1]
     assert flycube.start("cmd", "ping", "--timeout", 1, *by_radio).wait() == 1
     assert "done" in flycube.succeeds("cmd", "tx_resume", "--ticket", ticket, *by_radio)
+    flycube.succeeds("keys", "new", "other")
+    assert "another key" in flycube.fails("cmd", "ping", "--port", ports["0"], "--keys", "other")
     assert "1 to 43200" in flycube.fails("cmd", "tx_inhibit", 0, "--yes", *by_radio)

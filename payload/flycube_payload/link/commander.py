@@ -98,7 +98,7 @@ class Commander:
             async with asyncio.timeout(timeout_s), self._turns[node_id]:
                 await self._port.ready()
                 if ticket is None:
-                    ticket = (await self._ask(node_id, Ticket(bytes(6), 0), 0, 0, b"")).ticket
+                    ticket = await self.next_ticket(node_id)
                 while True:
                     following = Ticket(ticket.session, ticket.number + 1)
                     result = Result("unknown", reason="no answer", next_ticket=following)
@@ -108,6 +108,10 @@ class Commander:
                     # Another commander spent the ticket, so ours cannot have run.
                     ticket = answer.ticket
         return result
+
+    async def next_ticket(self, node_id: int) -> Ticket:
+        """Runs nothing, and waits for ever unless the board is in reach and shares our key."""
+        return (await self._ask(node_id, Ticket(bytes(6), 0), 0, 0, b"")).ticket
 
     def _result(self, command: fields.Command, answer: _Answer) -> Result:
         if answer.outcome == frames.STALE:

@@ -14,7 +14,7 @@ from flycube_payload.link.endpoint import Endpoint
 from flycube_payload.link.keys import read_key
 from flycube_payload.store import Store
 
-FIRST_ANSWER_S = 10.0
+FIRST_ANSWER_S = 6.0
 _REOPEN_S = 0.5
 _READ_S = 0.1
 _WRITE_S = 1.0
@@ -61,6 +61,22 @@ async def _stay_connected(name: str, first: serial.Serial, port: BusPort) -> Non
         await asyncio.sleep(_REOPEN_S)
 
 
+async def _greet(endpoint: Endpoint, port: str, keys: Path) -> None:
+    try:
+        async with asyncio.timeout(FIRST_ANSWER_S):
+            state = await endpoint.port.ready()
+            await endpoint.commander.next_ticket(state.node_id)
+    except TimeoutError:
+        if endpoint.port.state:
+            raise InputError(
+                f"The board on {port} was flashed with another key than {keys}."
+            ) from None
+        raise InputError(
+            f"No FLyCube bus answers on {port}. A board has two ports and this must be "
+            "the second; it appears once the board has been flashed and reset."
+        ) from None
+
+
 @asynccontextmanager
 async def open_link(port: str, keys: Path, store: Store | None) -> AsyncIterator[Endpoint]:
     """Serve the link while the block runs. If the link's own code fails, so does the block."""
@@ -78,13 +94,7 @@ async def open_link(port: str, keys: Path, store: Store | None) -> AsyncIterator
                 group.create_task(_stay_connected(port, device, endpoint.port)),
                 group.create_task(endpoint.run()),
             ]
-            try:
-                await asyncio.wait_for(endpoint.port.ready(), FIRST_ANSWER_S)
-            except TimeoutError:
-                raise InputError(
-                    f"No FLyCube bus answers on {port}. A board has two ports and this must be "
-                    "the second; it appears once the board has been flashed and reset."
-                ) from None
+            await _greet(endpoint, port, keys)
             yield endpoint
             for task in tasks:
                 task.cancel()
