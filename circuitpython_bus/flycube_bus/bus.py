@@ -14,7 +14,7 @@ from flycube_bus.handlers import Handlers
 from flycube_bus.host_port import HostPort
 from flycube_bus.memory import Memory
 from flycube_bus.modem import Modem
-from flycube_bus.modes import Modes
+from flycube_bus.modes import SAFE_FOR_A_WHILE, Modes
 from flycube_bus.power import Power
 from flycube_bus.router import Router
 from flycube_bus.serial_frames import HOME_RATE, URGENT
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 #: Half of the watchdog's 16 s.
 _CHORES_MS = 8000
 _REPLY_GRACE_MS = 30000
+_USB_GRACE_MS = 20
 _PASSES_PER_COLLECTION = 100
 _MAX_FAILED_PASSES = 10
 _LOW_POWER_BEACON_FACTOR = 4
@@ -81,8 +82,14 @@ class Bus:
         """Append a value to telemetry and beacons."""
         if sum([known.size for known in self._telemetry]) + field.size > _MAX_TELEMETRY_SIZE:
             raise ValueError("telemetry is full")
+
+        def checked() -> "Any":
+            value = read()
+            field.pack(value)
+            return value
+
         self._telemetry.append(field)
-        self.sensors.append(read)
+        self.sensors.append(checked)
 
     def add_task(self, period_ms: int, task: "Callable[[], None]") -> None:
         """Call `task` this often. It must not wait."""
@@ -101,8 +108,9 @@ class Bus:
 
     def after_reply(self, action: "Callable[[], None]") -> None:
         """Put off an action that would keep the command's result from leaving."""
+        if not self._after_reply:
+            self._reply_ends_ms = self.clock.ms + _REPLY_GRACE_MS
         self._after_reply.append(action)
-        self._reply_ends_ms = self.clock.ms + _REPLY_GRACE_MS
 
     def reset(self) -> None:
         self.memory.settle()
@@ -112,8 +120,10 @@ class Bus:
         now_ms = self.clock.ms
         modem = self.modem
         mode = self.modes.mode(now_ms)
-        modem.may_transmit = self.modes.may_transmit(now_ms)
-        may_relay = modem.may_transmit and mode == NOMINAL and modem.health() == "ok"
+        may_transmit = self.modes.may_transmit(now_ms)
+        # The result of tx_inhibit itself still goes out.
+        modem.may_transmit = may_transmit or (modem.may_transmit and bool(self._after_reply))
+        may_relay = may_transmit and mode == NOMINAL and modem.health() == "ok"
         modem.changed = modem.changed or mode != self._mode or may_relay != modem.may_relay
         modem.may_relay = may_relay
         self._mode = mode
@@ -149,15 +159,13 @@ class Bus:
             router.from_host(self._host.parser.kind, message, now_ms)
         if router.commanded_by:
             self._commanded(now_ms)
-        if now_ms >= self._chores_ms and not self._after_reply:
+        if now_ms >= self._chores_ms:
             self._do_chores(now_ms)
-        due_ms = modem.transmit()
+        due_ms = min(modem.transmit(), self._chores_ms)
         if modem.changed:
             router.report_state(self._mode)
         if self._after_reply:
             due_ms = min(due_ms, self._finish_command(now_ms))
-        else:
-            due_ms = min(due_ms, self._chores_ms)
         if self._tasks:
             due_ms = min(due_ms, self._run_tasks(now_ms))
         if message is not None and self._host.parser.holds_part():
@@ -174,15 +182,17 @@ class Bus:
         if self.router.commanded_by == "radio":
             self.modes.commanded_ms = now_ms
         self.router.commanded_by = ""
-        # The command may have changed the mode, the time or the timed commands.
-        self._chores_ms = now_ms
-        self.after_reply(self.apply_mode)
+        self.after_reply(self._chores_soon)
+        self.apply_mode()
+
+    def _chores_soon(self) -> None:
+        """A command may have changed the mode, the time or the timed commands."""
+        self._chores_ms = self.clock.ms
 
     def _finish_command(self, now_ms: int) -> int:
-        modem = self.modem
-        microcontroller.watchdog.feed()
-        leaving = modem.own.count or modem.is_sending_result() or self._host.unsent
-        if leaving and now_ms < self._reply_ends_ms:
+        # USB needs a moment to empty its buffer, but a hung host must not hold anything up.
+        usb_ends_ms = self._reply_ends_ms - _REPLY_GRACE_MS + _USB_GRACE_MS
+        if now_ms < usb_ends_ms or (self.modem.holds_a_result() and now_ms < self._reply_ends_ms):
             return now_ms + 10
         while self._after_reply:
             self._after_reply.pop(0)()
@@ -205,7 +215,7 @@ class Bus:
         self.apply_mode()
         if self.modes.command_lost(now_ms):
             self.log_fault("command_loss", "")
-            self.memory.safe = 1
+            self.memory.safe = self.memory.safe or SAFE_FOR_A_WHILE
             self.reset()
         alive = self.router.host_is_alive(now_ms)
         if self._host_was_alive and not alive:
@@ -224,7 +234,7 @@ class Bus:
         # Jitter parts satellites that were switched on together.
         self._beacon_ms = now_ms + period_ms - random.randrange(period_ms // 8)
         modem = self.modem
-        if not modem.may_transmit or modem.own.count or modem.health() != "ok":
+        if not self.modes.may_transmit(now_ms) or modem.beacons.count or modem.health() != "ok":
             return
         if self.settings["role"] == "ground":
             # A station gives its call sign only if it has transmitted since it last did.

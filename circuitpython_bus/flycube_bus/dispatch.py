@@ -97,6 +97,9 @@ class Dispatcher:
             values = command.unpack_args(args)
         except ValueError as error:
             return frames.REFUSED, str(error).encode()[:100]
+        if at_s and command.name == "tx_inhibit":
+            # By then the ground would hold no ticket with which to end it.
+            return frames.REFUSED, b"tx_inhibit cannot be timed"
         if at_s:
             return self._schedule(at_s, opcode, args)
         try:

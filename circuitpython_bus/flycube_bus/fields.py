@@ -49,7 +49,7 @@ class Field:
     def pack(self, value: "Any") -> bytes:
         """A reading past the range saturates, so that one wild sensor cannot stop telemetry."""
         if self.is_text:
-            return struct.pack(self.code, value.encode())
+            return struct.pack(self.code, (value or "").encode())
         if value is None:
             value = self.missing
         elif self.choices:

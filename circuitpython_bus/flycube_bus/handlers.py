@@ -73,7 +73,6 @@ class Handlers:
 
     def tx_resume(self) -> None:
         self._bus.modes.inhibit(0, self._bus.clock.ms)
-        self._bus.apply_mode()
 
     def radio_try(self, frequency_khz: int, tx_power_dbm: int, rate: str, trial_s: int) -> None:
         bus = self._bus

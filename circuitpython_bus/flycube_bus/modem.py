@@ -51,11 +51,12 @@ class Modem:
         self._allowance = Allowance(settings["duty_cycle_pct"], settings["rate_cap_bytes_per_s"])
         home = RATE_NAMES.index(settings["rate"])
         self.tuning = Tuning((settings["frequency_khz"], settings["tx_power_dbm"], home))
-        #: The bus's own results and beacons, then the host's two classes.
-        self.own = FrameQueue(2)
+        #: The bus's own two queues, then the host's two. A beacon may wait long, so it has one.
+        self.results = FrameQueue(2)
+        self.beacons = FrameQueue(1)
         self.urgent = FrameQueue(QUEUE_FRAMES)
         self.bulk = FrameQueue(QUEUE_FRAMES)
-        self._queues = (self.own, self.urgent, self.bulk)
+        self._queues = (self.results, self.urgent, self.beacons, self.bulk)
         self.may_transmit = False
         self.may_relay = False
         #: Set when the host's credit or the home rate changes.
@@ -72,8 +73,9 @@ class Modem:
             return "unconfigured"
         return "failed" if self._state == _DOWN else "ok"
 
-    def is_sending_result(self) -> bool:
-        return self._state > _LISTENING and self._sent_head[2] == frames.RESULT
+    def holds_a_result(self) -> bool:
+        on_air = self._state > _LISTENING and self._sent_head[2] == frames.RESULT
+        return on_air or self.results.count > 0
 
     def restart(self) -> None:
         """Reset the chip and set it up for the current channel."""
@@ -152,7 +154,9 @@ class Modem:
         slot = queue.first()
         tuning = self.tuning
         rate = tuning.resolve(slot.rate)
-        allowed = self.may_transmit if queue is self.own else self.may_relay
+        allowed = (
+            self.may_transmit if queue is self.results or queue is self.beacons else self.may_relay
+        )
         kept_home = rate != tuning.home and now_ms < tuning.stay_home_ms
         if self._state == _DOWN or not allowed or kept_home or not slot.size:
             queue.drop_first()
@@ -160,7 +164,7 @@ class Modem:
             if self._state != _DOWN and not slot.size:
                 self._move(tuning.resolve(slot.listen_rate), now_ms)
             return now_ms
-        if slot.access == OPEN or slot.buffer[2] == frames.BEACON:
+        if slot.access == OPEN or queue is self.beacons:
             if tuning.rate != tuning.home:
                 return tuning.lease_ends_ms
             if slot.access == OPEN:
@@ -215,7 +219,7 @@ class Modem:
             self._listen()
 
     def _burst_goes_on(self, now_ms: int) -> bool:
-        if self.own.count or self.urgent.count or not (self.bulk.count and self.may_relay):
+        if self.results.count or self.urgent.count or not (self.bulk.count and self.may_relay):
             return False
         slot = self.bulk.first()
         tuning = self.tuning
@@ -223,6 +227,7 @@ class Modem:
             self._sent_head[2] == frames.CHUNK
             and slot.access == FOLLOW
             and slot.size > 0
+            and not (self.beacons.count and tuning.rate == tuning.home)
             and tuning.resolve(slot.rate) == tuning.rate == self._tuned_rate
             and (tuning.rate == tuning.home or now_ms < tuning.lease_ends_ms)
             and self._allowance.earliest_ms(FOLLOW) <= now_ms + self._gap_ms

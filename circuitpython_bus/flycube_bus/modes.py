@@ -14,6 +14,9 @@ _HYSTERESIS_MV = 600
 _RESET_LOOP = 5
 _SETTLED_MS = _MINUTE_MS
 _RESET_LOOP_SAFE_MS = 10 * _MINUTE_MS
+#: `Memory.safe` after a command loss. It ends unaided, since a mission may have no station.
+SAFE_FOR_A_WHILE = 2
+_COMMAND_LOSS_SAFE_MS = 360 * _MINUTE_MS
 _FAULT_SAVE_MS = 360 * _MINUTE_MS
 #: An inhibit's remainder is saved about this many times, to spare the flash.
 _INHIBIT_SAVES = 16
@@ -77,6 +80,8 @@ class Modes:
         if now_ms >= _RESET_LOOP_SAFE_MS:
             self.in_reset_loop = False
         memory = self._memory
+        if memory.safe == SAFE_FOR_A_WHILE and now_ms >= _COMMAND_LOSS_SAFE_MS:
+            self.set_safe(False)
         if memory.inhibit_min:
             left_min = self.inhibit_min(now_ms)
             if not left_min or memory.inhibit_min - left_min > min(self._inhibit_step_min, 720):

@@ -111,7 +111,8 @@ class Router:
         self, to: int, kind: int, body: bytes, access: int, rate: int, now_ms: int
     ) -> None:
         """Queue one of the bus's own frames."""
-        slot = self._modem.own.add(access, rate, rate, now_ms)
+        queue = self._modem.beacons if kind == frames.BEACON else self._modem.results
+        slot = queue.add(access, rate, rate, now_ms)
         if slot is not None:
             slot.size = self._build(slot.buffer, to, kind, body)
 

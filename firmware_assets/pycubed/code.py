@@ -1,6 +1,10 @@
 """Runs the bus. Left alone, CircuitPython would idle for ever after an exception."""
 
 import microcontroller
+import supervisor
+
+# Otherwise any write to the drive restarts the bus, even into half-written files.
+supervisor.runtime.autoreload = False
 
 try:
     from flycube_bus.pycubed import start

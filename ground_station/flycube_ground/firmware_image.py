@@ -1,6 +1,7 @@
 """The files that make a PyCubed a FLyCube bus, and writing them to its drive."""
 
 import json
+import os
 from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
@@ -51,8 +52,12 @@ def build_image(settings: dict[str, Any], key: Key, extension: bytes | None = No
     return image | _common_files()
 
 
-def write_image(image: Image, drive: Path) -> None:
+def write_image(image: Image, drive: Path, sync: bool = False) -> None:
     for name, content in image.items():
         path = drive / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        with path.open("wb") as file:
+            file.write(content)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())

@@ -68,6 +68,7 @@ class Air:
         self.epoch_s = 0.0
         self.antennas: list[Antenna] = []
         self.transmissions: list[Transmission] = []
+        self.keeps_record = True
         self.bytes_on_air = 0
         self.collisions = 0
         #: Sees every frame as it starts.
@@ -89,7 +90,8 @@ class Air:
         for delay_s, antennas in by_delay.items():
             self._loop.schedule(record.end_s + delay_s, partial(self._land, flight, antennas))
         self._flights.append(flight)
-        self.transmissions.append(record)
+        if self.keeps_record:
+            self.transmissions.append(record)
         self.bytes_on_air += len(data)
         if self.tap:
             self.tap(record, data)

@@ -5,6 +5,7 @@ from bench_kit import command, delivery_s, faults, post, telemetry
 
 from flycube_bus.fields import Command
 from flycube_hil.constellation import Constellation
+from flycube_hil.usb import BUFFER_BYTES
 
 
 def test_a_stock_board_on_usb_power_works():
@@ -77,3 +78,23 @@ def test_the_port_finds_its_place_after_damage_in_either_direction(damage):
 
         bench.loop.run(spoil())
         assert command(bench, 1, 1, "ping", timeout_s=1).outcome == "done"
+
+
+def test_a_pi_that_has_stopped_reading_holds_up_no_command():
+    with Constellation([1], [0]) as bench:
+        bench.boards[1].usb._unsent = BUFFER_BYTES
+        bench.loop.run_for(30)
+        assert command(bench, 0, 1, "reset").outcome == "done"
+        bench.loop.run_for(5)
+        assert bench.boards[1].boots == 2
+
+
+def test_a_host_refuses_another_board_on_its_port():
+    with Constellation([1, 2], [0]) as bench:
+        bench.boards[1].usb.plug(None)
+        bench.boards[2].usb.plug(None)
+        bench.loop.call_soon(bench.boards[1].usb.plug, bench.hosts[2].endpoint.port)
+        post(bench, 0, [1], 100)
+        assert delivery_s(bench, 0, timeout_s=30) is None
+        assert bench.stores[2].incoming() == []
+        assert "node 1, not node 2" in bench.hosts[2].endpoint.port.trouble()

@@ -52,7 +52,7 @@ def flash(
 
 def _command_list() -> str:
     lines = [
-        f"{' '.join([c.name, *(arg.name.upper() for arg in c.args)]):34} {c.summary}"
+        f"{' '.join([c.name, *(arg.name.upper() for arg in c.args)])}: {c.summary}"
         for c in COMMANDS
     ]
     return "\b\nCommands:\n  " + "\n  ".join(lines)

@@ -8,10 +8,14 @@ from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
+import typer.core
 
 from flycube_payload.errors import InputError
 from flycube_payload.store import StoreFull
 from flycube_tools import board_commands
+
+# Otherwise typer 0.20 loads rich for plain help too, and prints its markup escapes.
+typer.core.HAS_RICH = False
 
 app = typer.Typer(
     help="Flight software for CubeSats that learn together over LoRa.",

@@ -43,6 +43,7 @@ def serve_boards(
         loop=loop,
         with_hosts=False,
     )
+    constellation.air.keeps_record = False
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         stack.enter_context(constellation)
         terminals = {

@@ -13,7 +13,7 @@ from flycube_tools.commanding import load_extension, parse_value
 
 _BOARD_IDS = ("pycubed_v05", "pycubed_mram_v05")
 _BACKUP_FOLDER = "before_flycube"
-_ENTRY_POINTS = ("boot.py", "code.py", "safemode.py")
+_ENTRY_POINTS = ("boot.py", "boot.txt", "code.py", "code.txt", "safemode.py")
 
 
 def flashed_settings(drive: Path) -> dict[str, Any]:
@@ -70,11 +70,15 @@ def flash_drive(
         n for n in (*_ENTRY_POINTS, EXTENSION_FILE) if (drive / n).exists() and not was_flashed
     ]
     if foreign:
-        write_image({f"{_BACKUP_FOLDER}/{n}": (drive / n).read_bytes() for n in foreign}, drive)
+        write_image(
+            {f"{_BACKUP_FOLDER}/{n}": (drive / n).read_bytes() for n in foreign}, drive, sync=True
+        )
         for name in foreign:
             (drive / name).unlink()
         notes.append(f"Moved {', '.join(foreign)} into {_BACKUP_FOLDER}/.")
-    write_image(image, drive)
+    write_image(image, drive, sync=True)
+    if not extension and (drive / EXTENSION_FILE).exists():
+        notes.append(f"The board still runs its {EXTENSION_FILE}. Delete that file to remove it.")
     notes.append(f"Flashed {role} {node_id} on {drive}. Eject the drive, then reset the board.")
     settings = board_settings.resolve(settings)
     if missing := board_settings.missing_for_radio(settings):

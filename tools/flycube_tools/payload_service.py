@@ -22,17 +22,21 @@ _METER_INTERVAL_S = 0.5
 
 
 class _RadioMeter:
-    """Copies the growth of the board's counters into the journal."""
+    """Copies the growth of the board's counters, and why it stops sending, into the journal."""
 
     def __init__(self, link: Endpoint, journal: Journal) -> None:
         self._link = link
         self._journal = journal
         self._bytes, self._airtime_s = 0, 0.0
+        self._trouble = ""
 
     async def during(self, job: Coroutine[Any, Any, Result]) -> Result:
         task = asyncio.create_task(job)
         while not task.done():
             await asyncio.wait([task], timeout=_METER_INTERVAL_S)
+            if (trouble := self._link.port.trouble()) != self._trouble:
+                self._trouble = trouble
+                self._journal.noted(self._link.node_id, trouble or "The board relays again.")
             sent, airtime_s = self._link.bytes_sent, self._link.airtime_s
             if sent > self._bytes:
                 self._journal.write(

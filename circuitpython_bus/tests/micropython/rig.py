@@ -170,7 +170,7 @@ sys.modules.update(
     os=Namespace(urandom=uos.urandom, listdir=lambda: [entry[0] for entry in uos.ilistdir()]),
     random=Namespace(getrandbits=urandom.getrandbits, seed=urandom.seed, randrange=randrange),
     sdcardio=Namespace(SDCard=no_card),
-    supervisor=Namespace(ticks_ms=ticks_ms),
+    supervisor=Namespace(ticks_ms=ticks_ms, runtime=Namespace()),
     time=Namespace(sleep=sleep),
     usb_cdc=Namespace(data=usb, enable=lambda **ports: None),
     watchdog=Namespace(WatchDogMode=Namespace(RESET=1)),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from flycube_bus import frames, serial_frames
+from flycube_bus.dictionary import BOOT, LOW_POWER, MODES, SAFE
 from flycube_bus.rates import LADDER, airtime_ms
 from flycube_bus.serial_frames import FOLLOW, HOME_RATE, QUEUE_FRAMES, STALL_MS, URGENT
 from flycube_payload.link.keys import Key
@@ -69,6 +70,9 @@ class BusPort:
         self._stall_timer: asyncio.TimerHandle | None = None
         #: The bus's latest report. It is kept while the port is away.
         self.state: BusState | None = None
+        #: Fixed by the first report, since boards on one computer can swap ports at a reset.
+        self.node_id: int | None = None
+        self.other_board: int | None = None
         self.connected = False
         self.handlers: dict[int, Callable[[Heard], None]] = {}
         #: The rate that a transfer has agreed with each peer, while it lasts.
@@ -103,6 +107,22 @@ class BusPort:
             await self._reported.wait()
         return self.state
 
+    @property
+    def is_attached(self) -> bool:
+        return self._write is not None
+
+    def trouble(self) -> str:
+        """Why nothing can be sent just now, or "" if it can."""
+        if self.other_board is not None:
+            return f"The board on the port is node {self.other_board}, not node {self.node_id}."
+        if not (self.connected and self.state):
+            return "The board does not answer on USB."
+        if self.state.may_relay:
+            return ""
+        if self.state.mode in (BOOT, LOW_POWER, SAFE):
+            return f"The board does not relay in {MODES[self.state.mode]} mode."
+        return "The board's radio is unconfigured, failed or inhibited."
+
     def airtime_of_s(self, body_size: int, rate: int = HOME_RATE) -> float:
         if rate == HOME_RATE:
             rate = self.state.home_rate if self.state else 0
@@ -118,7 +138,7 @@ class BusPort:
         listen_rate: int | None = None,
     ) -> asyncio.Future[None]:
         """Queue a frame. The future is done when the frame starts on the air, or is dropped."""
-        node_id = self.state.node_id if self.state else 0
+        node_id = self.node_id or 0
         frame = bytes((to, node_id, kind)) + body
         frame += self._key.mac(memoryview(frame))[: frames.TAG_SIZE]
         message = bytes((access, rate, rate if listen_rate is None else listen_rate)) + frame
@@ -187,12 +207,17 @@ class BusPort:
             rate, snr_quarter_db = _HEARD.unpack_from(body)
             frame = bytes(body[_HEARD.size : -frames.TAG_SIZE])
             handler = self.handlers.get(frame[2])
-            if handler and self.state and rate < len(LADDER):
+            if handler and self.connected and rate < len(LADDER):
                 handler(Heard(frame[0], frame[1], frame[2], frame[3:], rate, snr_quarter_db / 4))
 
     def _take_state(self, state: BusState) -> None:
         if state.home_rate >= len(LADDER):
             return
+        if self.node_id not in (None, state.node_id):
+            self.other_board = state.node_id
+            self.detach()
+            return
+        self.node_id, self.other_board = state.node_id, None
         if before := self.state:
             # A reset starts the board's counts again.
             restarted = state.bytes_sent < before.bytes_sent

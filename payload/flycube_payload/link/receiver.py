@@ -30,6 +30,7 @@ class _Partial:
     count: int | None
     unsaved: dict[int, bytes] = field(default_factory=dict)
     base: int = 0
+    was_polled: bool = False
 
 
 class Receiver:
@@ -68,6 +69,10 @@ class Receiver:
         if heard.kind == frames.CHUNK_POLL:
             self._answer(heard, None)
         elif len(partial.unsaved) >= _MAX_UNSAVED_CHUNKS:
+            if heard.to == frames.BROADCAST and not partial.was_polled:
+                # Meant for others, so not worth the wear on the card.
+                del self._partials[heard.sender, transfer]
+                return
             with suppress(StoreFull):
                 self._save(heard.sender, transfer, partial)
 
@@ -93,7 +98,7 @@ class Receiver:
             return
         partial = self._partial(sender, transfer)
         holding = Holding.of(partial.held, partial.base)
-        partial.base = holding.base
+        partial.base, partial.was_polled = holding.base, True
         rate = self._port.state.home_rate
         if not (offered or 0) & objects.STAY_HOME:
             rate = fastest_rate(heard.snr_db, heard.rate, rate)

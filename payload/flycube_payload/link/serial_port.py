@@ -18,15 +18,25 @@ FIRST_ANSWER_S = 6.0
 _REOPEN_S = 0.5
 _READ_S = 0.1
 _WRITE_S = 1.0
+_OWNER = "owner"
 
 
 def _open(name: str) -> serial.Serial:
     # Opening raises DTR, which the board needs. Never 1200 baud: that calls the bootloader.
-    return serial.Serial(name, 115200, timeout=_READ_S, write_timeout=_WRITE_S, exclusive=True)
+    device = serial.Serial(None, 115200, timeout=_READ_S, write_timeout=_WRITE_S, exclusive=True)
+    device.port = name
+    try:
+        device.open()
+    except OSError:
+        raise
+    except Exception as error:
+        # pyserial lets termios.error through when the device vanishes as it is opened.
+        raise serial.SerialException(str(error)) from error
+    return device
 
 
 async def _carry(device: serial.Serial, port: BusPort) -> None:
-    """Until the device fails."""
+    """Until the device fails, or turns out to be another board."""
 
     def write(data: bytes) -> None:
         # The reader notices a dead port too, and the protocol repeats what was lost.
@@ -48,6 +58,8 @@ async def _carry(device: serial.Serial, port: BusPort) -> None:
                 raise
             if data:
                 port.feed(data)
+            if not port.is_attached:
+                return
     finally:
         port.detach()
 
@@ -67,6 +79,8 @@ async def _greet(endpoint: Endpoint, port: str, keys: Path) -> None:
             state = await endpoint.port.ready()
             await endpoint.commander.next_ticket(state.node_id)
     except TimeoutError:
+        if endpoint.port.other_board is not None:
+            raise InputError(f"{endpoint.port.trouble()} The store is that node's.") from None
         if endpoint.port.state:
             raise InputError(
                 f"The board on {port} was flashed with another key than {keys}."
@@ -81,6 +95,9 @@ async def _greet(endpoint: Endpoint, port: str, keys: Path) -> None:
 async def open_link(port: str, keys: Path, store: Store | None) -> AsyncIterator[Endpoint]:
     """Serve the link while the block runs. If the link's own code fails, so does the block."""
     endpoint = Endpoint(read_key(keys), store)
+    # A store holds one node's acknowledged objects, and must never answer as another.
+    owner = store.load(_OWNER) if store else None
+    endpoint.port.node_id = owner[0] if owner else None
     try:
         device = _open(port)
     except serial.SerialException as error:
@@ -95,6 +112,8 @@ async def open_link(port: str, keys: Path, store: Store | None) -> AsyncIterator
                 group.create_task(endpoint.run()),
             ]
             await _greet(endpoint, port, keys)
+            if store and not owner:
+                store.save(_OWNER, bytes([endpoint.node_id]))
             yield endpoint
             for task in tasks:
                 task.cancel()
