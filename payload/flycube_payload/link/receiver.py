@@ -13,6 +13,8 @@ from flycube_payload.store import KEPT_PARTIALS, Store, StoreFull
 
 MARGIN_DB = 1.5
 _MAX_UNSAVED_CHUNKS = 2 * frames.BURST_CHUNKS
+#: More than a sender's turn, after which a listener that missed its poll is asked again.
+_MAX_UNASKED_CHUNKS = 8 * frames.BURST_CHUNKS
 
 
 def fastest_rate(snr_db: float, heard_at_rate: int, home_rate: int) -> int:
@@ -68,11 +70,11 @@ class Receiver:
                 partial.count = objects.chunk_count(partial.unsaved[0])
         if heard.kind == frames.CHUNK_POLL:
             self._answer(heard, None)
-        elif len(partial.unsaved) >= _MAX_UNSAVED_CHUNKS:
-            if heard.to == frames.BROADCAST and not partial.was_polled:
-                # Meant for others, so not worth the wear on the card.
+        elif heard.to == frames.BROADCAST and not partial.was_polled:
+            # Probably meant for others, so not worth the wear on the card.
+            if len(partial.unsaved) >= _MAX_UNASKED_CHUNKS:
                 del self._partials[heard.sender, transfer]
-                return
+        elif len(partial.unsaved) >= _MAX_UNSAVED_CHUNKS:
             with suppress(StoreFull):
                 self._save(heard.sender, transfer, partial)
 

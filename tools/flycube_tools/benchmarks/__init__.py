@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 from flycube_payload.errors import InputError
 
-BENCHMARKS = ("emulator",)
+BENCHMARKS = ("emulator", "link")
 
 
 class Metric(TypedDict):
