@@ -86,6 +86,7 @@ class Node:
         observer: Observer | None = None,
     ) -> None:
         self.id = node_id
+        self.mission_id = mission_id
         self._prefix = mission_id + "/"
         self._store = store
         self._computer = computer

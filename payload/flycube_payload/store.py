@@ -7,8 +7,8 @@ power cut leaves all of a step or none of it.
 import asyncio
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,8 @@ MAX_OBJECT_BYTES = 256 * 2**20
 MAX_NAME_BYTES = 200
 KEPT_RECEIPTS = 10_000
 KEPT_PARTIALS = 64
+#: The log grows to the size of the largest step, and is then cut back to this.
+KEPT_LOG_BYTES = 4 * 2**20
 _PAGE_BYTES = 4096
 
 _SCHEMA = """
@@ -61,6 +63,8 @@ class Store:
         salt: bytes | None = None,
     ) -> None:
         self._watchers: list[asyncio.Future[None]] = []
+        #: Called after a refused write has been undone, whoever tried it. It may write.
+        self.on_full: Callable[[StoreFull], None] | None = None
         try:
             self._db = sqlite3.connect(path or ":memory:", isolation_level=None, timeout=0)
             self._prepare(path, salt or os.urandom(4))
@@ -81,6 +85,7 @@ class Store:
             )
         self._db.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
         self._db.execute("PRAGMA journal_mode = WAL")
+        self._db.execute(f"PRAGMA journal_size_limit = {KEPT_LOG_BYTES}")
         self._db.execute("PRAGMA synchronous = FULL")
         self._db.execute("PRAGMA secure_delete = OFF")
         if version == 0:
@@ -104,9 +109,10 @@ class Store:
             yield
             self._commit()
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-                raise StoreFull(str(error)) from error
-            raise
+            if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+                raise
+            self._db.rollback()
+            raise self._refusal(error) from error
         finally:
             self._db.rollback()
         for watcher in self._watchers:
@@ -114,6 +120,20 @@ class Store:
 
     def _commit(self) -> None:
         self._db.commit()
+
+    def _refusal(self, error: sqlite3.OperationalError) -> StoreFull:
+        full = StoreFull(str(error))
+        # An emptied log is written again from its start, which takes no more of the disk.
+        with suppress(sqlite3.OperationalError):
+            self._db.execute("PRAGMA wal_checkpoint(RESTART)")
+        # Unset meanwhile, since its own writes may be refused too.
+        on_full, self.on_full = self.on_full, None
+        try:
+            if on_full:
+                on_full(full)
+        finally:
+            self.on_full = on_full
+        return full
 
     async def changed(self, timeout_s: float | None = None) -> None:
         """Return after the next committed write, or after the timeout."""
@@ -149,6 +169,17 @@ class Store:
     def forget(self, name: str) -> None:
         with self.transaction():
             self._db.execute("DELETE FROM state WHERE name = ?", (name,))
+
+    def missions(self) -> list[str]:
+        """The missions that have saved a checkpoint here. A mission's names start "ID/"."""
+        names = self._db.execute("SELECT name FROM state")
+        return sorted({name.partition("/")[0] for (name,) in names if "/" in name})
+
+    def forget_mission(self, mission_id: str) -> None:
+        with self.transaction():
+            for table in ("state", "outbox", "recipients", "inbox", "receipts"):
+                query = f"DELETE FROM {table} WHERE name BETWEEN ? AND ?"
+                self._db.execute(query, _starting_with(mission_id + "/"))
 
     # Outbox
 
@@ -221,7 +252,7 @@ class Store:
     def incoming(self, prefix: str = "") -> list[tuple[int, str]]:
         """(sender, name) of the held objects whose names start so, in order of arrival."""
         query = "SELECT sender, name FROM inbox WHERE name BETWEEN ? AND ? ORDER BY rowid"
-        return self._db.execute(query, (prefix, prefix + "\U0010ffff")).fetchall()
+        return self._db.execute(query, _starting_with(prefix)).fetchall()
 
     def incoming_data(self, sender: int, name: str) -> bytes:
         query = "SELECT data FROM inbox WHERE name = ? AND sender = ?"
@@ -259,6 +290,10 @@ class Store:
         """(sender, transfer) of half-received objects, the most recently extended first."""
         query = "SELECT sender, transfer FROM chunks GROUP BY 1, 2 ORDER BY max(rowid) DESC"
         return self._db.execute(query).fetchall()
+
+
+def _starting_with(prefix: str) -> tuple[str, str]:
+    return prefix, prefix + "\U0010ffff"
 
 
 def _release(watcher: asyncio.Future[None]) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from flycube_payload.node import Observer, Weights
+from flycube_payload.supervisor import NO_SPACE
 from flycube_tools.progress import say
 
 JOURNAL_FILE = "journal.jsonl"
@@ -27,8 +28,16 @@ class Journal(Observer):
         self._save_round = save_round
 
     def write(self, event: str, **facts: object) -> None:
-        with (self._folder / JOURNAL_FILE).open("a", encoding="utf-8") as file:
-            file.write(json.dumps({"event": event, "time_s": time.time()} | facts) + "\n")
+        """A full disk costs the line, and not the mission."""
+        line = (json.dumps({"event": event, "time_s": time.time()} | facts) + "\n").encode()
+        try:
+            with (self._folder / JOURNAL_FILE).open("ab", buffering=0) as file:
+                end = file.tell()
+                if file.write(line) < len(line):
+                    file.truncate(end)
+        except OSError as error:
+            if error.errno not in NO_SPACE:
+                raise
 
     def computed(self, node_id: int, activity: str, start_s: float, end_s: float) -> None:
         self.write("computed", activity=activity, duration_s=end_s - start_s)

@@ -12,6 +12,7 @@ from flycube_payload.link.endpoint import Endpoint
 from flycube_payload.link.serial_port import open_link
 from flycube_payload.node import Node
 from flycube_payload.store import Store
+from flycube_payload.supervisor import supervise
 from flycube_tools.journal import FORMAT_VERSION, Journal
 from flycube_tools.mission import Mission
 from flycube_tools.progress import say
@@ -61,6 +62,9 @@ def serve(
     journal = Journal(out, workload.save if keep_rounds else None)
     finished = False
 
+    async def fly_and_save(node: Node) -> None:
+        workload.save(out / MODEL_FILE, await workload.fly(node))
+
     async def fly(store: Store) -> None:
         nonlocal finished
         async with open_link(port, keys, store) as link:
@@ -74,7 +78,7 @@ def serve(
             say(f"Node {link.node_id} of mission {workload.mission_id}. Data: {workload.source}.")
             node = Node(link.node_id, workload.mission_id, store, WorkerComputer(), journal)
             meter = _RadioMeter(link, journal)
-            workload.save(out / MODEL_FILE, await meter.during(workload.fly(node)))
+            await meter.during(supervise(node, store, fly_and_save))
             journal.write("finished")
             finished = True
             say(f"Finished: {out / MODEL_FILE}. Still serving the link.")

@@ -5,6 +5,7 @@ again: those already answered return at once, and none is sent twice.
 """
 
 import asyncio
+from collections.abc import Mapping
 from typing import Any
 
 import msgpack
@@ -14,16 +15,53 @@ from flycube_payload.node import Checkpoint, Message, Node
 QUESTIONS = "ask/"
 _ANSWERS = "answer/"
 
+Body = dict[str, Any]
+#: A body's fields, each with its type or the range of its integers.
+Shape = Mapping[str, type | range]
 
-async def ask(node: Node, peer: int, topic: str, body: dict[str, Any], timeout_s: float) -> Any:
-    """The peer's answer, or TimeoutError. A topic must be used only once in a mission."""
+
+class Malformed(Exception):
+    """A peer's message is not of the shape that the algorithm expects."""
+
+
+def read(message: Message, *shapes: Shape) -> Body:
+    """The message's body, which has exactly one of these shapes, or Malformed."""
+    try:
+        body = msgpack.unpackb(message.data)
+    except ValueError:
+        raise Malformed("it is not msgpack") from None
+    if isinstance(body, dict) and any(_fits(body, shape) for shape in shapes):
+        return body
+    raise Malformed("its fields are not those expected")
+
+
+def _fits(body: Body, shape: Shape) -> bool:
+    return body.keys() == shape.keys() and all(
+        type(body[name]) is int and body[name] in kind
+        if isinstance(kind, range)
+        else type(body[name]) is kind
+        for name, kind in shape.items()
+    )
+
+
+def refuse(node: Node, message: Message, reason: Exception) -> None:
+    """Drop a message for good, so that a reboot does not meet it again."""
+    with node.checkpoint() as step:
+        step.discard(message)
+    node.note(f"Refused {message.name!r} from node {message.sender}: {reason}.")
+
+
+async def ask(
+    node: Node, peer: int, topic: str, body: Body, answer_shape: Shape, timeout_s: float
+) -> Body:
+    """The peer's answer, TimeoutError or Malformed. Use a topic only once in a mission."""
     asked = node.restore("asked", [])
     if topic not in asked:
         with node.checkpoint() as step:
             step.send([peer], QUESTIONS + topic, msgpack.packb(body))
             step.save("asked", [*asked, topic])
     async with asyncio.timeout(timeout_s):
-        return msgpack.unpackb((await node.receive(_ANSWERS + topic, [peer])).data)
+        return read(await node.receive(_ANSWERS + topic, [peer]), answer_shape)
 
 
 def hang_up(node: Node, step: Checkpoint) -> None:

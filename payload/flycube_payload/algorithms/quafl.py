@@ -10,9 +10,6 @@ costs one short question and not a model's airtime.
 """
 
 import asyncio
-from typing import Any
-
-import msgpack
 
 from flycube_payload.aggregate import Pieces, Vector, pieces_of
 from flycube_payload.algorithms import calls
@@ -21,11 +18,12 @@ from flycube_payload.algorithms.trainer import Trainer
 from flycube_payload.codecs import Codec, DecodingFailure
 from flycube_payload.errors import InputError
 from flycube_payload.learners import Learner
-from flycube_payload.node import Node
+from flycube_payload.node import Message, Node
 from flycube_payload.plan import Plan
 
 MIDPOINT = 0.5
 _RESULT = calls.QUESTIONS + "result"
+_ANSWERS: dict[str, calls.Shape] = {"Y": {"model": bytes, "sketch": bytes}, "X": {"decoded": bool}}
 
 
 async def run(node: Node, plan: Plan, learner: Learner, codec: Codec) -> Vector:
@@ -33,7 +31,7 @@ async def run(node: Node, plan: Plan, learner: Learner, codec: Codec) -> Vector:
     if node.id in plan.satellite_ids:
         trainer = Trainer(node, plan, learner, await Replica.restore(node, "Y", learner, codec))
         if node.id != plan.server_id:
-            return await _answer_polls(node, plan, trainer)
+            return await _answer_polls(node, plan, codec, trainer)
     model = await Replica.restore(node, "X", learner, codec)
     try:
         return await _Server(node, plan, learner, codec, model, trainer).run()
@@ -47,39 +45,51 @@ def _expects_poll(plan: Plan, trainer: Trainer) -> bool:
     return trainer.base_round == 0 or trainer.base_round + plan.satellites <= plan.algorithm.rounds
 
 
-async def _answer_polls(node: Node, plan: Plan, trainer: Trainer) -> Vector:
-    model = trainer.model
+async def _answer_polls(node: Node, plan: Plan, codec: Codec, trainer: Trainer) -> Vector:
+    head: calls.Shape = {
+        "round": range(1, plan.algorithm.rounds + 1),
+        "attempt": range(codec.attempts),
+    }
+    shapes = ({**head, "sketch": bytes}, {**head, "model": bytes})
     while not node.restore("finished"):
         if _expects_poll(plan, trainer):
             await trainer.finish()
         message = await node.receive(calls.QUESTIONS, [plan.server_id])
-        if message.name == _RESULT:
-            try:
-                await model.adopt(message.data)
-            except DecodingFailure as failure:
-                raise InputError(f"Cannot decode the mission's result: {failure}.") from failure
-            with node.checkpoint() as step:
-                model.save(step)
-                step.save("finished", True)
-                calls.withdraw_answer(node, step)
-                while unused := node.peek(calls.QUESTIONS):
-                    step.discard(unused)
-            break
-        question = msgpack.unpackb(message.data)
-        if "sketch" in question:
-            await trainer.finish()
-            coded = await model.encode(question["sketch"], question["attempt"])
-            reply = {"model": coded, "sketch": await model.sketch()}
-            with node.checkpoint() as step:
-                calls.answer(node, step, message, reply)
-        else:
-            if update := await model.decode(question["model"], message.sender):
-                await model.mix(update, MIDPOINT)
-            with node.checkpoint() as step:
-                if update:
-                    trainer.rebase(step, question["round"])
-                calls.answer(node, step, message, {"decoded": update is not None})
-    return model.vector
+        try:
+            if message.name == _RESULT:
+                await _take_result(node, trainer.model, message)
+            else:
+                await _answer(node, trainer, message, calls.read(message, *shapes))
+        except (calls.Malformed, DecodingFailure) as reason:
+            calls.refuse(node, message, reason)
+    return trainer.model.vector
+
+
+async def _take_result(node: Node, model: Replica, message: Message) -> None:
+    await model.adopt(message.data)
+    with node.checkpoint() as step:
+        model.save(step)
+        step.save("finished", True)
+        calls.withdraw_answer(node, step)
+        while unused := node.peek(calls.QUESTIONS):
+            step.discard(unused)
+
+
+async def _answer(node: Node, trainer: Trainer, message: Message, question: calls.Body) -> None:
+    model = trainer.model
+    if "sketch" in question:
+        await trainer.finish()
+        coded = await model.encode(question["sketch"], question["attempt"])
+        reply = {"model": coded, "sketch": await model.sketch()}
+        with node.checkpoint() as step:
+            calls.answer(node, step, message, reply)
+    else:
+        if update := await model.decode(question["model"], message.sender):
+            await model.mix(update, MIDPOINT)
+        with node.checkpoint() as step:
+            if update:
+                trainer.rebase(step, question["round"])
+            calls.answer(node, step, message, {"decoded": update is not None})
 
 
 class _Server:
@@ -170,10 +180,12 @@ class _Server:
                     return update
         except TimeoutError:
             self._node.note(f"Satellite {client} did not answer in time, and is skipped this turn.")
+        except calls.Malformed as reason:
+            self._node.note(f"Refused the answer of satellite {client}: {reason}.")
         return None
 
-    async def _ask(self, client: int, subject: str, attempt: int, **body: bytes) -> Any:
+    async def _ask(self, client: int, subject: str, attempt: int, **body: bytes) -> calls.Body:
         topic = f"{self._polls}/{subject}{attempt}"
         question = {"round": self._rounds + 1, "attempt": attempt, **body}
         timeout_s = self._plan.algorithm.reply_timeout_s
-        return await calls.ask(self._node, client, topic, question, timeout_s)
+        return await calls.ask(self._node, client, topic, question, _ANSWERS[subject], timeout_s)

@@ -59,9 +59,13 @@ class Replica:
         return data
 
     async def adopt(self, published: bytes) -> None:
+        """Become the published model, or raise DecodingFailure and stay unchanged."""
+
         def overwrite() -> None:
+            zeros = np.broadcast_to(np.float32(0), self.vector.shape)
+            pieces = self._codec.decode(published, zeros)
             self.vector.fill(0)
-            mix_into(self.vector, self._codec.decode(published, self.vector), 1.0)
+            mix_into(self.vector, pieces, 1.0)
 
         work = self._codec.pass_work + self._codec.pass_work + mixing_work(len(self.vector))
         await self._node.compute("decode", work, overwrite)

@@ -8,6 +8,7 @@ from flycube_hil.clock import VirtualLoop
 from flycube_payload.compute import ChargedComputer
 from flycube_payload.node import Node, Observer, Weights
 from flycube_payload.store import Store
+from flycube_payload.supervisor import supervise
 from flycube_tools.fidelities import Outcome, out_of_time
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
@@ -78,8 +79,9 @@ def fly_in_virtual_time(
     models: dict[int, Weights] = {}
 
     async def fly_node(node_id: int) -> None:
-        node = Node(node_id, workload.mission_id, network.stores[node_id], computer, observer)
-        models[node_id] = await workload.fly(node)
+        store = network.stores[node_id]
+        node = Node(node_id, workload.mission_id, store, computer, observer)
+        models[node_id] = await supervise(node, store, workload.fly)
 
     async def watch() -> Outcome:
         # A node that raises stops the loop, and its error comes out of `run`.
