@@ -32,6 +32,21 @@ _BENCH_SETTINGS = {
 _FROM_LINK = {"rate", "gap_ms", "duty_cycle_pct", "rate_cap_bytes_per_s", "beacon_s"}
 
 
+def flash_for_bench(
+    drive: Path,
+    node_id: int,
+    role: str,
+    key: Key,
+    link: LinkSettings,
+    settings: Mapping[str, Any] | None = None,
+    extension: bytes | None = None,
+) -> None:
+    """Write a drive whose board transmits as soon as it has booted."""
+    chosen = _BENCH_SETTINGS | link.model_dump(include=_FROM_LINK) | dict(settings or {})
+    image = build_image(chosen | {"role": role, "node_id": node_id}, key, extension)
+    write_image(image | {"boot_out.txt": BOOT_OUT.format(uid=f"{node_id:032X}").encode()}, drive)
+
+
 class Constellation:
     """Boards and hosts exist once it is built, and are running inside its `with` block."""
 
@@ -63,17 +78,11 @@ class Constellation:
         self.boards: dict[int, Board] = {}
         self.hosts: dict[int, Host] = {}
         self._folder = TemporaryDirectory(prefix="flycube-boards-")
-        common = _BENCH_SETTINGS | link.model_dump(include=_FROM_LINK) | dict(settings or {})
         for node_id, role in roles.items():
             drive = (drives or {}).get(node_id)
             if drive is None:
                 drive = Path(self._folder.name, str(node_id))
-                image = build_image(
-                    common | {"role": role, "node_id": node_id}, self.key, extension
-                )
-                write_image(
-                    image | {"boot_out.txt": BOOT_OUT.format(uid=f"{node_id:032X}").encode()}, drive
-                )
+                flash_for_bench(drive, node_id, role, self.key, link, settings, extension)
             entropy = Random(f"board {seed} {node_id}")
             board = Board(self.loop, self.air, node_id, drive, entropy, link.board_slowdown)
             self.boards[node_id] = board

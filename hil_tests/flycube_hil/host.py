@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from flycube_hil.clock import VirtualLoop
-from flycube_hil.usb import Usb
+from flycube_hil.usb import Usb, UsbHost
 from flycube_payload.link.endpoint import Endpoint
 from flycube_payload.link.keys import Key
 from flycube_payload.store import Store
@@ -26,6 +26,8 @@ class Host:
         self.store = store
         #: Started anew at each power-on, like services.
         self.programs: list[Program] = []
+        #: Stands between the link and the USB port, where a test can damage bytes.
+        self.cable: Callable[[UsbHost], UsbHost] = lambda port: port
 
     @property
     def is_on(self) -> bool:
@@ -33,7 +35,7 @@ class Host:
 
     def power_on(self) -> None:
         self.endpoint = Endpoint(self._key, self.store, self._random)
-        self._usb.plug(self.endpoint.port)
+        self._usb.plug(self.cable(self.endpoint.port))
         coroutines = [self.endpoint.run(), *(program(self) for program in self.programs)]
         self._tasks = [self._loop.spawn(coroutine) for coroutine in coroutines]
 

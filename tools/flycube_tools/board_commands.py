@@ -121,9 +121,39 @@ def bench(
     print(json.dumps(result) if as_json else describe(result))
 
 
+def campaign(
+    seeds: Annotated[int, typer.Option(min=1, help="How many seeds to run.")] = 200,
+    first: Annotated[int, typer.Option(min=0, help="The first seed.")] = 0,
+    jobs: Annotated[int, typer.Option(min=1, help="Processes to share them among.")] = 1,
+    out: Annotated[Path, typer.Option(help="The folder for failed seeds' frames.")] = Path("runs"),
+    keys: Annotated[
+        Path | None, typer.Option(help="Seal the frames with this key, and not a throwaway one.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fly tiny emulated missions through seeded faults, and check five promises."""
+    from flycube_tools.campaigning import describe, run_campaign
+
+    report = run_campaign(range(first, first + seeds), jobs, out, keys)
+    print(json.dumps(report) if as_json else describe(report))
+    raise typer.Exit(1 if report["failures"] else 0)
+
+
+def frames(
+    capture: Annotated[Path, typer.Argument(metavar="FILE", help="A failed campaign's frames.")],
+    keys: Annotated[Path | None, typer.Option(help="Check each tag with this key.")] = None,
+) -> None:
+    """Decode a capture, one line for each frame."""
+    from flycube_tools.frame_text import capture_lines
+
+    print(*capture_lines(capture, keys), sep="\n")
+
+
 def register(app: typer.Typer) -> None:
     app.add_typer(keys_app, name="keys")
     app.command()(flash)
     app.command(epilog=_command_list())(cmd)
     app.command()(emulate)
     app.command()(bench)
+    app.command()(campaign)
+    app.command()(frames)

@@ -1,0 +1,1 @@
+"""Flies the real code through seeded faults, checks safety throughout, then demands progress."""
