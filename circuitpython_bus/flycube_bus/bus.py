@@ -33,6 +33,7 @@ _USB_GRACE_MS = 20
 _PASSES_PER_COLLECTION = 100
 _MAX_FAILED_PASSES = 10
 _LOW_POWER_BEACON_FACTOR = 4
+_MAX_REPLY_SIZE = frames.MAX_BODY - struct.calcsize(frames.RESULT_HEAD)
 _MAX_TELEMETRY_SIZE = frames.MAX_BODY - struct.calcsize(frames.BEACON_HEAD)
 
 
@@ -76,6 +77,10 @@ class Bus:
 
     def add_command(self, command: fields.Command, handler: "Callable[..., Any]") -> None:
         """`handler` takes the arguments in order and returns the reply's values, or None."""
+        if not dictionary.FIRST_EXTENSION_OPCODE <= command.opcode <= 255:
+            raise ValueError("opcode not 128..255")
+        if sum([field.size for field in command.reply]) > _MAX_REPLY_SIZE:
+            raise ValueError("reply is too long")
         self._dispatcher.add(command, handler)
 
     def add_sensor(self, field: fields.Field, read: "Callable[[], Any]") -> None:
@@ -113,7 +118,7 @@ class Bus:
         self._after_reply.append(action)
 
     def reset(self) -> None:
-        self.memory.settle()
+        self.modes.settle(self.clock.ms)
         microcontroller.reset()
 
     def apply_mode(self) -> None:

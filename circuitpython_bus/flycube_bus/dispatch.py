@@ -73,9 +73,11 @@ class Dispatcher:
         if session == tickets.session and 0 <= ticket - tickets.ticket < frames.TICKET_WINDOW:
             self.was_fresh = True
             tickets.ticket = ticket + 1
-            if tickets.ticket > _LAST_TICKET:
+            silent = by_radio and self._memory.inhibit_min
+            # A silent board could not announce a new session, so it uses up the spare tickets.
+            if tickets.ticket > (0xFFFF if silent else _LAST_TICKET):
                 _start_session(tickets)
-            if by_radio and self._memory.inhibit_min:
+            if silent:
                 # This session outlives a reset, so the ticket must be spent for good first.
                 self._memory.save()
             outcome, reply = self._run(opcode, bytes(body[_HEAD_SIZE:]), at_s)

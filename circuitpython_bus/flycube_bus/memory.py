@@ -21,6 +21,8 @@ FORMAT_VERSION = 1
 _OFFSET = 16
 _HEAD = ">BBBBH6sHBB"
 _FAULT_SIZE = sum([field.size for field in FAULT_ENTRY])
+#: This many unsettled resets are a loop, in which the extension is not loaded.
+RESET_LOOP = 5
 MAX_TIMED = 8
 MAX_TIMED_ARGS = 26
 _TIMED = ">IBB26s"
@@ -51,8 +53,11 @@ class Memory:
         intact = crc32(record[:_CRC_AT]) == struct.unpack_from(">I", record, _CRC_AT)[0]
         if intact and record[0] == FORMAT_VERSION:
             self._unpack(record)
-        elif record != record[:1] * _SIZE:
+            return
+        if record != record[:1] * _SIZE:
             self.log("nvm_lost", "", 0)
+        # Resets are counted from the record, so without one a reset loop would never be noticed.
+        self.save()
 
     def _unpack(self, record: bytes) -> None:
         head = struct.unpack_from(_HEAD, record, 0)

@@ -1,6 +1,7 @@
 """Boot, nominal, low power or safe, and whether the transmitter may be used."""
 
 from flycube_bus.dictionary import BOOT, LOW_POWER, NOMINAL, SAFE
+from flycube_bus.memory import RESET_LOOP
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,7 +12,6 @@ if TYPE_CHECKING:
 
 _MINUTE_MS = 60000
 _HYSTERESIS_MV = 600
-_RESET_LOOP = 5
 _SETTLED_MS = _MINUTE_MS
 _RESET_LOOP_SAFE_MS = 10 * _MINUTE_MS
 #: `Memory.safe` after a command loss. It ends unaided, since a mission may have no station.
@@ -38,7 +38,7 @@ class Modes:
         self._inhibit_ends_ms = memory.inhibit_min * _MINUTE_MS
         self._inhibit_step_min = memory.inhibit_min // _INHIBIT_SAVES
         self.commanded_ms = 0
-        self.in_reset_loop = memory.unsettled_resets() >= _RESET_LOOP
+        self.in_reset_loop = memory.unsettled_resets() >= RESET_LOOP
         if self.in_reset_loop:
             log_fault("reset_loop", "")
         if memory.deployed:
@@ -69,7 +69,15 @@ class Modes:
         self._memory.save()
 
     def command_lost(self, now_ms: int) -> bool:
+        # A short timer must not keep starting its own safe mode again.
+        if self._memory.safe == SAFE_FOR_A_WHILE:
+            return False
         return 0 < self._command_loss_ms <= now_ms - self.commanded_ms
+
+    def settle(self, now_ms: int) -> None:
+        """Mark this boot as steady. Time served counts, or resets could make an inhibit endless."""
+        self._memory.inhibit_min = self.inhibit_min(now_ms)
+        self._memory.settle()
 
     def update(self, battery_mv: "int | None", now_ms: int) -> None:
         if battery_mv is None or battery_mv >= self._low_mv + _HYSTERESIS_MV:
@@ -81,6 +89,7 @@ class Modes:
             self.in_reset_loop = False
         memory = self._memory
         if memory.safe == SAFE_FOR_A_WHILE and now_ms >= _COMMAND_LOSS_SAFE_MS:
+            self.commanded_ms = now_ms
             self.set_safe(False)
         if memory.inhibit_min:
             left_min = self.inhibit_min(now_ms)
@@ -89,7 +98,7 @@ class Modes:
                 memory.save()
         if not self._settled and now_ms >= _SETTLED_MS:
             self._settled = True
-            memory.settle()
+            self.settle(now_ms)
         # A write that a brown-out cuts short would lose the whole record.
         elif memory.has_new_fault and now_ms >= self._fault_save_ms and not self._battery_low:
             self._fault_save_ms = now_ms + _FAULT_SAVE_MS

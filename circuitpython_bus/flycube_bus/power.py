@@ -35,6 +35,9 @@ class Adm1176:
             device.readinto(raw)
         voltage = raw[0] << 4 | raw[2] >> 4
         current = raw[1] << 4 | raw[2] & 0x0F
+        if not voltage:
+            # It measures our own supply, so it has restarted and forgotten its command.
+            raise OSError("not converting")
         return voltage * 26350 // 4096, current * 10584 // 40960
 
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 EXTENSION_FILE = "extension.py"
+_KEY_BYTES = 16
 _WATCHDOG_S = 16
 _SD_HZ = 4000000
 
@@ -60,6 +61,18 @@ class RadioSocket:
         return radio
 
 
+def _read_key() -> bytes:
+    with open(board_settings.KEY_FILE) as file:
+        try:
+            key = unhexlify(json.load(file)["key"])
+        except (ValueError, KeyError, TypeError):
+            # The parser's own message could quote the key, and faults go out by radio.
+            key = b""
+    if len(key) != _KEY_BYTES:
+        raise ValueError("damaged key file")
+    return key
+
+
 def _install_extension(bus: Bus) -> None:
     import extension
 
@@ -72,8 +85,7 @@ def start() -> Bus:
     random.seed(int.from_bytes(os.urandom(3), "big"))
     with open(board_settings.SETTINGS_FILE) as file:
         settings = board_settings.resolve(json.load(file))
-    with open(board_settings.KEY_FILE) as file:
-        mac = Cmac(unhexlify(json.load(file)["key"])).digest
+    mac = Cmac(_read_key()).digest
     if board_settings.missing_for_radio(settings):
         bus = Bus(settings, mac, usb_cdc.data, None, None)
     else:

@@ -20,6 +20,10 @@ class Adm1176:
 
     def __init__(self, supply: Supply) -> None:
         self._supply = supply
+        self.restart()
+
+    def restart(self) -> None:
+        """As after a dip in its supply: it converts nothing until it is told to."""
         self._command = 0
         self.output_on = True
 

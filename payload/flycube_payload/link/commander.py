@@ -155,7 +155,7 @@ class Commander:
 
     def _on_beacon(self, heard: Heard) -> None:
         values = _named(self.telemetry, heard.body[_BEACON.size :])
-        if self.on_beacon is None or values.get("uptime_s") is None:
+        if self.on_beacon is None or None in (values.get("resets"), values.get("uptime_s")):
             return
         call_sign, session = _BEACON.unpack_from(heard.body)
         marks = self._beacon_marks[heard.sender]
