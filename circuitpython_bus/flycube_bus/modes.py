@@ -29,7 +29,7 @@ class Modes:
         self._memory = memory
         self._log_fault = log_fault
         self._low_mv: int = settings["low_battery_mv"]
-        flies = settings["role"] == "satellite"
+        flies = self._flies = settings["role"] == "satellite"
         self._silence_ms = settings["silence_min"] * _MINUTE_MS if flies else 0
         self._command_loss_ms: int = settings["command_loss_h"] * 60 * _MINUTE_MS if flies else 0
         self._battery_low = False
@@ -49,7 +49,8 @@ class Modes:
             return BOOT
         if self._battery_low:
             return LOW_POWER
-        return SAFE if self._memory.safe or self.in_reset_loop else NOMINAL
+        # A ground modem that is plugged in for a command at a time resets often, and is well.
+        return SAFE if self._memory.safe or (self.in_reset_loop and self._flies) else NOMINAL
 
     def may_transmit(self, now_ms: int) -> bool:
         return now_ms >= self._silence_ms and not self._memory.inhibit_min

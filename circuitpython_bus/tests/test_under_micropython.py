@@ -25,7 +25,12 @@ FROZEN = {
 @pytest.fixture
 def drive(tmp_path):
     settings = {"role": "satellite", "node_id": 1, "silence_min": 0, "call_sign": "TEST"}
-    settings |= {"frequency_khz": 437000, "tx_power_dbm": 13, "en_rf_on": "high"}
+    settings |= {
+        "frequency_khz": 437000,
+        "tx_power_dbm": 13,
+        "en_rf_on": "high",
+        "command_loss_h": 0,
+    }
     example = resources.files("firmware_assets") / "examples" / "antenna_release.py"
     write_image(build_image(settings, KEY, example.read_bytes()), tmp_path)
     for package, folder in FROZEN.items():
@@ -34,8 +39,9 @@ def drive(tmp_path):
     return tmp_path
 
 
-def soak(micropython, drive, frame_count, heap="200k"):
-    command = [micropython, "-X", f"heapsize={heap}", RIG / "soak.py", str(frame_count)]
+def soak(micropython, drive, frame_count, heap="200k", idle_days=0):
+    command = [micropython, "-X", f"heapsize={heap}", RIG / "soak.py"]
+    command += [str(frame_count), str(idle_days)]
     run = subprocess.run(command, cwd=drive, capture_output=True, text=True, timeout=600)
     assert run.returncode == 0, run.stdout[-2000:] + run.stderr
     printed = defaultdict(list)
@@ -46,8 +52,33 @@ def soak(micropython, drive, frame_count, heap="200k"):
     return printed
 
 
-def test_it_runs_a_command_and_relays_frames_in_a_capped_heap(micropython, drive):
-    printed = soak(micropython, drive, 2)
+def test_cmac_gives_the_vectors_of_rfc_4493(micropython, drive):
+    program = f"""
+import sys
+sys.path[:] = ["lib", {str(RIG)!r}]
+import rig
+from binascii import hexlify, unhexlify
+from flycube_bus.cmac import Cmac
+cmac = Cmac(unhexlify("2b7e151628aed2a6abf7158809cf4f3c"))
+message = unhexlify(
+    "6bc1bee22e409f96e93d7e117393172aae2d8a571e03ac9c9eb76fac45af8e51"
+    "30c81c46a35ce411e5fbc1191a0a52eff69f2445df4f9b17ad2b417be66c3710"
+)
+for size in (0, 16, 40, 64):
+    print(hexlify(cmac.digest(memoryview(message)[:size])).decode())
+"""
+    assert subprocess.check_output([micropython, "-c", program], cwd=drive, text=True).split() == [
+        "bb1d6929e95937287fa37d129b756746",
+        "070a16b46b4d4144f79bdd9dd04a287c",
+        "dfa66747de9ae63030ca32611497c827",
+        "51f0bebf7e3b9d92fc49741779363cfe",
+    ]
+
+
+# The count of milliseconds passes 2^30 in 12.4 days, and 2^32 in 49.7.
+@pytest.mark.parametrize("idle_days", [0, 13, 60])
+def test_it_runs_a_command_and_relays_frames_in_a_capped_heap(micropython, drive, idle_days):
+    printed = soak(micropython, drive, 1000 if idle_days else 2, idle_days=idle_days)
 
     result = bytes.fromhex(printed["telemetry"][0])
     assert frames.is_authentic(memoryview(result), KEY.mac)
@@ -60,6 +91,7 @@ def test_it_runs_a_command_and_relays_frames_in_a_capped_heap(micropython, drive
     assert telemetry["bus_mv"] == int(0x4DA * 26350 / 4096)
     assert (telemetry["payload_mv"], telemetry["payload_ma"]) == (5000, 130)
     assert (telemetry["mode"], telemetry["faults"]) == ("nominal", 0)
+    assert telemetry["uptime_s"] // 86400 == idle_days
 
     assert frames.is_authentic(memoryview(bytes.fromhex(printed["to_air"][0])), KEY.mac)
     parser, stream = serial_frames.Parser(), bytes.fromhex(printed["to_host"][0])
@@ -73,8 +105,10 @@ def test_it_runs_a_command_and_relays_frames_in_a_capped_heap(micropython, drive
 
 def test_the_heap_does_not_grow_in_100000_frames(micropython, drive):
     heap = [int(value) for value in soak(micropython, drive, 100_000)["heap_bytes"]]
-    # The rig's own frames differ in size from one sample to the next.
-    assert max(heap[25:]) <= max(heap[:25])
+    print("heap_bytes", max(heap))
+    # The collector is conservative, so a stale pointer may hold a frame. One block leaked in
+    # each round of commands would add 3,200 bytes between the halves.
+    assert max(heap[26:]) <= max(heap[:26]) + 512
 
 
 class CountDepth(ast.NodeTransformer):
@@ -121,4 +155,5 @@ def test_calls_never_nest_more_than_15_deep(micropython, drive):
         path.write_text(ast.unparse(ast.fix_missing_locations(tree)))
     (drive / "boot.py").write_text(DEPTH_COUNTER + (drive / "boot.py").read_text())
     deepest = int(soak(micropython, drive, 4000, heap="2m")["depth"][-1])
+    print("depth", deepest)
     assert 8 <= deepest <= 15

@@ -37,6 +37,13 @@ def test_an_extension_that_hangs_a_new_board_at_every_boot_is_left_out():
         assert (telemetry(bench, 1)["mode"], bench.boards[1].boots) == ("nominal", 6)
 
 
+def test_a_ground_modem_that_is_often_replugged_still_relays():
+    with Constellation([1], [0]) as bench:
+        for _ in range(6):
+            reboot(bench, 0)
+        assert command(bench, 0, 1, "ping").outcome == "done"
+
+
 def test_commanded_resets_are_not_a_reset_loop():
     with Constellation([1], [0]) as bench:
         for _ in range(6):

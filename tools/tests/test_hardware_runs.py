@@ -45,6 +45,9 @@ def test_a_mission_completes_between_payload_and_ground_processes(flycube, ports
     assert 0 < summary["history"][0]["bytes_on_air"] < summary["bytes_on_air"]
     assert 760 < summary["energy_wh"] * 3.6e6 / summary["mission_time_s"] < 3138
     assert len(list((tmp_path / "run").iterdir())) == 4
+    secret = json.loads((tmp_path / "keys" / "flycube.key").read_text())["key"]
+    written = b"".join(path.read_bytes() for path in (tmp_path / "run").iterdir())
+    assert secret.encode() not in written and bytes.fromhex(secret) not in written
 
     # The same code ran, so virtual time must come to the same model.
     twin = run_mission(load_mission(str(tmp_path / "short.toml"), ["fidelity=emulated"]))

@@ -1,4 +1,4 @@
-"""Usage: soak.py FRAMES. Boots the drive in the current folder, then plays host and neighbour.
+"""Usage: soak.py FRAMES IDLE_DAYS. Boots the drive in this folder, then plays host and neighbour.
 
 Prints one "name value" a line.
 """
@@ -15,7 +15,7 @@ from rig import radio, usb
 BOARD, PEER = 1, 2
 
 
-def script(frame_count):
+def script(frame_count, idle_days):
     from flycube_bus import frames, serial_frames
     from flycube_bus.cmac import Cmac
 
@@ -48,6 +48,10 @@ def script(frame_count):
 
     while radio.registers[1] != 0x8D:
         yield
+    for _ in range(idle_days):
+        rig.now_ms += 86400000
+        for _ in range(50):
+            yield
     for turn in range(frame_count // 2):
         body = struct.pack(">I", turn) + bytes(turn % 241)
         outward = sealed(PEER, BOARD, frames.CHUNK, body)
@@ -79,7 +83,8 @@ def script(frame_count):
                     yield
             if turn == 0:
                 print("telemetry", hexlify(result).decode())
-        if turn % 1000 == 999:
+        # Always with frames of the same size in the rig's hands.
+        if turn % (4 * 241) == 240:
             usb.from_board = b""
             gc.collect()
             print("heap_bytes", gc.mem_alloc())
@@ -90,7 +95,7 @@ def script(frame_count):
 def before_boot_ends():
     while "flycube_bus.bus" not in sys.modules:
         yield
-    yield from script(int(sys.argv[1]))
+    yield from script(int(sys.argv[1]), int(sys.argv[2]))
 
 
 rig.script = before_boot_ends()
