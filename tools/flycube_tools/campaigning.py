@@ -12,7 +12,7 @@ from typing import Any
 
 from flycube_ground.keys import new_key
 from flycube_hil.campaign.storm import FAULTS
-from flycube_hil.campaign.trial import Trial, Verdict, flash_drives
+from flycube_hil.campaign.trial import Drives, Trial, Verdict, flash_drives
 from flycube_hil.capture import write_capture
 from flycube_payload.link.keys import read_key
 from flycube_tools.progress import say
@@ -21,7 +21,7 @@ _SEEDS_PER_PROGRESS_LINE = 500
 _SEEDS_PER_BATCH = 10
 
 
-def _try_seed(drives: dict[int, Path], keys: Path, seed: int) -> Verdict:
+def _try_seed(drives: Drives, keys: Path, seed: int) -> Verdict:
     return Trial(seed, drives, read_key(keys)).run()
 
 

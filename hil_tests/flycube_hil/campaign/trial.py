@@ -31,7 +31,8 @@ from flycube_payload.supervisor import supervise
 CALM_S = 1200.0
 _STORM_S = (3.0, 12.0)
 _MISSION_ID = "tiny"
-_LINK = LinkSettings(beacon_s=30)
+#: Seeds take these in turn. From the slower home, transfers move to a faster rate and back.
+_HOME_RATES = ("sf7/500", "sf7/500", "sf7/500", "sf7/500", "sf7/250")
 _LOOK_S = 0.25
 _COMMAND_TIMEOUT_S = 2.0
 _SET_TIME = next(command for command in COMMANDS if command.name == "set_time")
@@ -50,18 +51,24 @@ class Verdict:
     virtual_time_s: float
 
 
-def flash_drives(folder: Path, key: Key) -> dict[int, Path]:
+#: Flashed folders by home rate and node.
+Drives = dict[tuple[str, int], Path]
+
+
+def flash_drives(folder: Path, key: Key) -> Drives:
     """A drive for every node of any mission. Boards only read them, so all seeds share them."""
     extension = Path(marker.__file__).read_bytes()
-    drives = {n: folder / str(n) for mission in MISSIONS for n in mission.plan.node_ids}
-    for node_id, drive in drives.items():
+    node_ids = {node_id for mission in MISSIONS for node_id in mission.plan.node_ids}
+    drives = {(rate, n): folder / rate / str(n) for rate in _HOME_RATES for n in node_ids}
+    for (rate, node_id), drive in drives.items():
         role = "ground" if node_id == GROUND_ID else "satellite"
-        flash_for_bench(drive, node_id, role, key, _LINK, extension=extension)
+        link = LinkSettings(beacon_s=30, rate=rate)
+        flash_for_bench(drive, node_id, role, key, link, extension=extension)
     return drives
 
 
 class Trial(Observer):
-    def __init__(self, seed: int, drives: dict[int, Path], key: Key) -> None:
+    def __init__(self, seed: int, drives: Drives, key: Key) -> None:
         self._seed = seed
         self._mission = MISSIONS[seed % len(MISSIONS)]
         self._plan = plan = self._mission.plan
@@ -74,8 +81,10 @@ class Trial(Observer):
         self._outcomes: Counter[str] = Counter()
         self._is_calm = False
         self._unproven = set(plan.node_ids) - {plan.server_id}
+        rate = _HOME_RATES[seed // len(MISSIONS) % len(_HOME_RATES)]
+        flashed = {node_id: drives[rate, node_id] for node_id in plan.node_ids}
         self._bench = bench = Constellation(
-            plan.node_ids, link=_LINK, seed=seed, key=key, drives=drives, with_hosts=False
+            plan.node_ids, seed=seed, key=key, drives=flashed, with_hosts=False
         )
         stores = {}
         for node_id, board in bench.boards.items():
