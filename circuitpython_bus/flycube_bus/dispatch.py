@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _HEAD_SIZE = struct.calcsize(frames.COMMAND_HEAD)
 _KEPT_RESULTS = 4
 _LAST_TICKET = 0xFFFF - 2 * frames.TICKET_WINDOW
+#: A jammed command can be recorded and sent later, but only for this long.
+_TICKET_LIFE_MS = 300000
 _MAX_LATE_S = 86400
 
 
@@ -51,6 +53,7 @@ class Dispatcher:
         self._results: list[tuple[bytes, int, bytes, int, bytes]] = []
         #: Whether the last command handled was new, and so proves that its sender is there.
         self.was_fresh = False
+        self._ticket_ends_ms: int | None = None
         # The Pi has its own, or it could spend the ticket that the ground keeps for a silent board.
         self._usb_tickets = Tickets()
         _start_session(self._usb_tickets)
@@ -69,6 +72,8 @@ class Dispatcher:
             return None
         session, ticket, request, at_s, opcode = struct.unpack_from(frames.COMMAND_HEAD, body, 0)
         tickets = self._memory if by_radio else self._usb_tickets
+        if by_radio:
+            self._expire_tickets()
         outcome, reply = frames.STALE, b""
         if session == tickets.session and 0 <= ticket - tickets.ticket < frames.TICKET_WINDOW:
             self.was_fresh = True
@@ -88,8 +93,23 @@ class Dispatcher:
             for kept in self._results:
                 if kept[0] == session and kept[1] == ticket:
                     outcome, reply = kept[3:] if kept[2] == request else (frames.TAKEN, b"")
+        if by_radio and self.was_fresh:
+            self._ticket_ends_ms = None
+        elif by_radio and self._ticket_ends_ms is None:
+            self._ticket_ends_ms = self._clock.ms + _TICKET_LIFE_MS
         head = struct.pack(frames.RESULT_HEAD, request, outcome, tickets.session, tickets.ticket)
         return head + reply
+
+    def _expire_tickets(self) -> None:
+        memory = self._memory
+        if self._ticket_ends_ms is None or self._clock.ms < self._ticket_ends_ms:
+            return
+        # A silent board's ticket is the ground's only way to reach it.
+        if not memory.inhibit_min:
+            self._ticket_ends_ms = None
+            memory.ticket += frames.TICKET_WINDOW
+            if memory.ticket > _LAST_TICKET:
+                _start_session(memory)
 
     def _run(self, opcode: int, args: bytes, at_s: int) -> "tuple[int, bytes]":
         if opcode not in self._handlers:

@@ -33,7 +33,7 @@ class Modem:
         log_fault: "Callable[[str, str], None]",
     ) -> None:
         self._node_id: int = settings["node_id"]
-        self._gap_ms: int = settings["gap_ms"]
+        self.gap_ms: int = settings["gap_ms"]
         self._clock = clock
         self._open_radio = open_radio
         self._pin = interrupt
@@ -47,8 +47,14 @@ class Modem:
         self._sent_head = memoryview(bytearray(_HEAD_SIZE))
         self._sent_size = 0
         self._listen_rate = 0
-        self._access = Access(self._node_id, self._gap_ms)
+        self._access = Access(self._node_id, self.gap_ms)
         self._allowance = Allowance(settings["duty_cycle_pct"], settings["rate_cap_bytes_per_s"])
+        #: If so, the pause after a frame could outlast a peer's lease on a faster rate.
+        self.pauses_long = (
+            settings["duty_cycle_pct"] < 25
+            or 0 < settings["rate_cap_bytes_per_s"] < 300
+            or self.gap_ms > 200
+        )
         home = RATE_NAMES.index(settings["rate"])
         self.tuning = Tuning((settings["frequency_khz"], settings["tx_power_dbm"], home))
         #: The bus's own two queues, then the host's two. A beacon may wait long, so it has one.
@@ -214,7 +220,7 @@ class Modem:
             self._load(self.bulk)
             self._state = _LOADED
             # The gap began when the frame ended, which was before we noticed.
-            self._state_ends_ms += self._gap_ms - _TX_DONE_GRACE_MS
+            self._state_ends_ms += self.gap_ms - _TX_DONE_GRACE_MS
         else:
             self._listen()
 
@@ -230,7 +236,7 @@ class Modem:
             and not (self.beacons.count and tuning.rate == tuning.home)
             and tuning.resolve(slot.rate) == tuning.rate == self._tuned_rate
             and (tuning.rate == tuning.home or now_ms < tuning.lease_ends_ms)
-            and self._allowance.earliest_ms(FOLLOW) <= now_ms + self._gap_ms
+            and self._allowance.earliest_ms(FOLLOW) <= now_ms + self.gap_ms
         )
 
     def _move(self, rate: int, now_ms: int) -> None:

@@ -129,6 +129,7 @@ class Router:
         state = (
             self._node_id, modem.tuning.home, mode, int(modem.may_relay), self._sequence,
             modem.urgent.count, modem.bulk.count, modem.bytes_sent, modem.airtime_ms,
+            modem.gap_ms, int(modem.pauses_long),
         )  # fmt: skip
         sent = self._host.send(serial_frames.STATE, serial_frames.STATE_BODY, state, b"")
         modem.changed = not sent

@@ -20,7 +20,8 @@ SEND_HEAD_SIZE = 4
 # Bus to host.
 STATE = 3
 #: Node, home rate, mode, may relay, last sequence, frames in each queue, bytes and ms sent.
-STATE_BODY = ">BBBBBBBII"
+#: Last, the gap in ms, and whether the bus pauses too long to keep a peer at another rate.
+STATE_BODY = ">BBBBBBBIIHB"
 HEARD = 4
 #: Rate, SNR in quarter dB; then a radio frame.
 HEARD_HEAD = ">Bb"

@@ -1,7 +1,7 @@
 """Rates, priorities, many nodes, slow boards and reboots."""
 
 import pytest
-from bench_kit import command, delivery_s, post
+from bench_kit import BY_NAME, command, delivery_s, post
 
 from flycube_bus import frames
 from flycube_bus.rates import LADDER, airtime_ms
@@ -150,3 +150,82 @@ def test_a_transfer_resumes_after_a_reboot_of_either_end(node, part):
         assert bench.stores[1].incoming_data(0, "object") == data
         # The tags and heads add 8%, and at most one burst of 15 kB is sent again.
         assert bench.bytes_on_air < 1.2 * len(data)
+
+
+@pytest.mark.parametrize(
+    "pacing", [{"duty_cycle_pct": 5}, {"rate_cap_bytes_per_s": 150}, {"gap_ms": 400}]
+)
+def test_long_pauses_do_not_stall_a_transfer_that_could_change_rate(pacing):
+    with linked(rate="sf7/250", **pacing) as bench:
+        post(bench, 0, [1], 10_000)
+        assert delivery_s(bench, 0, timeout_s=600)
+        assert bench.bytes_on_air < 14_000
+
+
+def test_a_stream_of_new_objects_does_not_starve_an_old_one():
+    with linked() as bench:
+        post(bench, 0, [1], 150_000)
+        for number in range(150):
+            post(bench, 0, [1], 2000, f"new {number}")
+            bench.loop.run_for(1)
+        assert bench.stores[0].undelivered("object") == []
+
+
+def test_a_name_that_is_cancelled_and_used_again_is_not_settled_by_the_old_object():
+    with linked() as bench:
+        post(bench, 0, [1], 20_000)
+        bench.loop.run_for(1)
+        bench.stores[0].settle("object", [1])
+        data = post(bench, 0, [1], 3)
+        assert delivery_s(bench, 0)
+        assert bench.stores[1].incoming_data(0, "object") == data
+
+
+def test_chunks_dropped_to_make_room_are_asked_for_again_at_once():
+    with linked() as bench:
+        post(bench, 0, [1], 100_000)
+        bench.loop.run_for(9)
+        bench.stores[1].drop_chunks(*bench.stores[1].partials()[0])
+        assert delivery_s(bench, 0)
+        assert bench.bytes_on_air < 140_000
+
+
+def replay(bench, frame, pause_s):
+    waveform = bench.boards[0].radio.waveform
+    bench.air.transmit(0, frame, waveform, airtime_ms(len(frame), 0) / 1000)
+    bench.loop.run_for(pause_s)
+
+
+def test_a_replayed_transfer_stores_nothing_and_draws_few_answers():
+    with linked() as bench:
+        recorded = []
+        bench.air.tap = lambda sent, frame: recorded.append(frame) if sent.sender == 0 else None
+        post(bench, 0, [1], 40_000)
+        delivery_s(bench, 0)
+        bench.air.tap = None
+        bench.stores[1].discard(0, "object")
+        for frame in recorded:
+            replay(bench, frame, 0.15)
+        assert bench.stores[1].incoming() == bench.stores[1].partials() == []
+        before = len(bench.transmissions)
+        for _ in range(1000):
+            replay(bench, recorded[0], 0.06)
+        assert 50 < len(bench.transmissions) - before - 1000 < 200
+
+
+@pytest.mark.parametrize(("delay_s", "boots"), [(100, 2), (400, 1)])
+def test_a_command_that_was_never_heard_cannot_be_used_much_later(delay_s, boots):
+    with linked() as bench:
+        jammed = []
+
+        def jam(receiver, frame):
+            if frame[2] == frames.COMMAND and frame[-9] == BY_NAME["reset"].opcode:
+                return jammed.append(frame)
+            return frame
+
+        bench.air.tamper = jam
+        assert command(bench, 0, 1, "reset", timeout_s=2).outcome == "unknown"
+        bench.air.tamper = None
+        bench.loop.run_for(delay_s)
+        replay(bench, jammed[0], 10)
+        assert bench.boards[1].boots == boots

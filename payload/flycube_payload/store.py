@@ -65,6 +65,7 @@ class Store:
         self._watchers: list[asyncio.Future[None]] = []
         #: Called after a refused write has been undone, whoever tried it. It may write.
         self.on_full: Callable[[StoreFull], None] | None = None
+        self.on_chunks_dropped: Callable[[int, bytes], object] = lambda sender, transfer: None
         try:
             self._db = sqlite3.connect(path or ":memory:", isolation_level=None, timeout=0)
             self._prepare(path, salt or os.urandom(4))
@@ -203,6 +204,10 @@ class Store:
         rows = self._db.execute("SELECT node FROM recipients WHERE name = ?", (name,))
         return [node for (node,) in rows]
 
+    def owed(self, object_id: int) -> list[int]:
+        rows = self._db.execute("SELECT node FROM recipients WHERE object = ?", (object_id,))
+        return sorted(node for (node,) in rows)
+
     def outgoing(self) -> list[Outgoing]:
         """Queued objects, oldest first."""
         owed: dict[tuple[int, str], list[int]] = {}
@@ -285,6 +290,7 @@ class Store:
         with self.transaction():
             query = "DELETE FROM chunks WHERE sender = ? AND transfer = ?"
             self._db.execute(query, (sender, transfer))
+        self.on_chunks_dropped(sender, transfer)
 
     def partials(self) -> list[tuple[int, bytes]]:
         """(sender, transfer) of half-received objects, the most recently extended first."""

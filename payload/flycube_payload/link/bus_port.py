@@ -29,6 +29,8 @@ class BusState(NamedTuple):
     bulk_queued: int
     bytes_sent: int
     airtime_ms: int
+    gap_ms: int
+    stays_home: int
 
 
 class Heard(NamedTuple):
@@ -127,6 +129,10 @@ class BusPort:
         if rate == HOME_RATE:
             rate = self.state.home_rate if self.state else 0
         return airtime_ms(body_size + frames.MIN_SIZE, rate) / 1000
+
+    def turnaround_s(self) -> float:
+        """The bus's gap, before the answer and after it."""
+        return 2 * self.state.gap_ms / 1000 if self.state else 0.0
 
     def send(
         self,

@@ -138,7 +138,7 @@ class Commander:
                 rate = CURRENT_RATE if node_id in self._port.away_with else HOME_RATE
                 await self._port.send(node_id, frames.COMMAND, body, URGENT, rate)
                 wait_s = sum(map(self._port.airtime_of_s, (len(body), _USUAL_RESULT_BYTES)))
-                wait_s += _ANSWER_S * self._random.uniform(1, 3)
+                wait_s += self._port.turnaround_s() + _ANSWER_S * self._random.uniform(1, 3)
                 await asyncio.wait([answer], timeout=wait_s)
             return answer.result()
         finally:

@@ -1,5 +1,7 @@
 """Collects chunks, answers polls, and stores an object only when it is whole."""
 
+import asyncio
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -12,6 +14,8 @@ from flycube_payload.link.objects import CHUNK_HEAD_BYTES, TRANSFER_BYTES, Holdi
 from flycube_payload.store import KEPT_PARTIALS, Store, StoreFull
 
 MARGIN_DB = 1.5
+_IDLE_ANSWER_DUTY = 0.02
+_IDLE_ANSWERS = 64
 _MAX_UNSAVED_CHUNKS = 2 * frames.BURST_CHUNKS
 #: More than a sender's turn, after which a listener that missed its poll is asked again.
 _MAX_UNASKED_CHUNKS = 8 * frames.BURST_CHUNKS
@@ -40,6 +44,9 @@ class Receiver:
         self._port = port
         self._store = store
         self._partials: dict[tuple[int, bytes], _Partial] = {}
+        self._answers_paid_s = -math.inf
+        self._replies: dict[int, asyncio.Future[None]] = {}
+        store.on_chunks_dropped = lambda *key: self._partials.pop(key, None)
         port.handlers |= {
             frames.CHUNK: self._on_chunk,
             frames.CHUNK_POLL: self._on_chunk,
@@ -61,9 +68,16 @@ class Receiver:
         if len(heard.body) <= CHUNK_HEAD_BYTES:
             return
         transfer = heard.body[:TRANSFER_BYTES]
+        if (heard.sender, transfer) not in self._partials and self._store.receipt(
+            heard.sender, transfer
+        ):
+            if heard.kind == frames.CHUNK_POLL:
+                self._answer(heard, None)
+            return
         position = int.from_bytes(heard.body[TRANSFER_BYTES:CHUNK_HEAD_BYTES])
         partial = self._partial(heard.sender, transfer)
         if position not in partial.held:
+            self._answers_paid_s = -math.inf
             partial.held.add(position)
             partial.unsaved[position] = heard.body[CHUNK_HEAD_BYTES:]
             if position == 0:
@@ -82,10 +96,23 @@ class Receiver:
         if len(heard.body) == TRANSFER_BYTES + 1:
             self._answer(heard, heard.body[-1])
 
+    def _is_worth_answering(self, heard: Heard) -> bool:
+        """Anyone can replay a poll, so answers are rationed until a new chunk comes."""
+        if heard.sender in self._replies and not self._replies[heard.sender].done():
+            return False
+        now_s = asyncio.get_running_loop().time()
+        if now_s < self._answers_paid_s:
+            return False
+        cost_s = self._port.airtime_of_s(objects.STATUS_HEAD_BYTES) / _IDLE_ANSWER_DUTY
+        self._answers_paid_s = max(self._answers_paid_s, now_s - _IDLE_ANSWERS * cost_s) + cost_s
+        return True
+
     def _answer(self, heard: Heard, offered: int | None) -> None:
         """A broadcast is delivered only here, so only to those whom its sender asks."""
         sender, transfer = heard.sender, heard.body[:TRANSFER_BYTES]
         if heard.to == frames.BROADCAST or self._port.state is None:
+            return
+        if not self._is_worth_answering(heard):
             return
         try:
             digest = self._store.receipt(sender, transfer) or self._assemble(sender, transfer)
@@ -96,13 +123,13 @@ class Receiver:
         if digest:
             self._partials.pop((sender, transfer), None)
             self._port.away_with.pop(sender, None)
-            self._port.send(sender, frames.COMPLETE, digest, REPLY, heard.rate, HOME_RATE)
+            self._reply(heard, frames.COMPLETE, digest, HOME_RATE)
             return
         partial = self._partial(sender, transfer)
         holding = Holding.of(partial.held, partial.base)
         partial.base, partial.was_polled = holding.base, True
         rate = self._port.state.home_rate
-        if not (offered or 0) & objects.STAY_HOME:
+        if not ((offered or 0) & objects.STAY_HOME or self._port.state.stays_home):
             rate = fastest_rate(heard.snr_db, heard.rate, rate)
         # Bystanders keep off the channel for this many chunks.
         expected = frames.BURST_CHUNKS if offered is None else offered & ~objects.STAY_HOME
@@ -111,7 +138,11 @@ class Receiver:
             expected = min(expected, max(count - len(partial.held), 1))
         body = objects.pack_status(transfer, rate, expected, holding)
         self._port.away_with[sender] = rate
-        self._port.send(sender, frames.STATUS, body, REPLY, heard.rate, rate)
+        self._reply(heard, frames.STATUS, body, rate)
+
+    def _reply(self, heard: Heard, kind: int, body: bytes, listen_rate: int) -> None:
+        started = self._port.send(heard.sender, kind, body, REPLY, heard.rate, listen_rate)
+        self._replies[heard.sender] = started
 
     def _assemble(self, sender: int, transfer: bytes) -> bytes | None:
         """Store the object if it is whole, or else its new chunks. Returns its digest."""
@@ -130,7 +161,6 @@ class Receiver:
             self._store.drop_chunks(sender, transfer)
             if unpacked:
                 self._store.accept(sender, *unpacked)
-        del self._partials[sender, transfer]
         return unpacked[2] if unpacked else None
 
     def _save(self, sender: int, transfer: bytes, partial: _Partial) -> None:
@@ -151,4 +181,3 @@ class Receiver:
         with suppress(StoreFull):
             for sender, transfer in self._store.partials()[keep:]:
                 self._store.drop_chunks(sender, transfer)
-                self._partials.pop((sender, transfer), None)

@@ -19,7 +19,7 @@ from flycube_payload.store import Outgoing, Store, StoreFull
 TURN_S = 45.0
 #: An object this short goes out unannounced: a collision would cost little.
 BLIND_AIRTIME_S = 0.85
-_ANSWER_S = 0.1
+_ANSWER_S = 0.09
 _TRIES_TO_OPEN = 3
 _TRIES_AWAY = 5
 _TRIES_WHEN_HEARD = 12
@@ -29,9 +29,11 @@ _LONGEST_STATUS = objects.STATUS_HEAD_BYTES + objects.MAX_BITMAP_BYTES
 
 @dataclass
 class _Transfer:
-    name: str
+    outgoing: Outgoing
     blob: bytes
     digest: bytes
+    #: Only a POLL can say so, so then no chunk doubles as one.
+    stays_home: bool
     #: What each peer has said in this turn that it holds.
     holdings: dict[int, Holding] = field(default_factory=dict)
     done: set[int] = field(default_factory=set)
@@ -40,9 +42,9 @@ class _Transfer:
     is_parting: bool = False
     has_left_home: bool = False
 
-    def poll_body(self, peer: int, shared: bool) -> bytes:
+    def poll_body(self, peer: int) -> bytes:
         count = 0 if self.is_parting else len(self.missing([peer], frames.BURST_CHUNKS))
-        flags = objects.STAY_HOME if shared or self.is_parting else 0
+        flags = objects.STAY_HOME if self.stays_home or self.is_parting else 0
         return self.digest[:TRANSFER_BYTES] + bytes((count | flags,))
 
     def missing(self, peers: Sequence[int], limit: int) -> list[int]:
@@ -58,7 +60,8 @@ class Sender:
         self._port = port
         self._store = store
         self._random = random
-        self._served_s: dict[int, float] = {}
+        self._waiting_s: dict[int, float] = {}
+        self._begun: set[int] = set()
         self._resalted: dict[int, bytes] = {}
         #: For each peer that has not answered: how many turns in a row, and when to try again.
         self._absent: dict[int, tuple[int, float]] = {}
@@ -70,13 +73,17 @@ class Sender:
         while True:
             await self._port.ready(to_relay=True)
             queued = self._store.outgoing()
-            self._served_s = {o.id: self._served_s[o.id] for o in queued if o.id in self._served_s}
             now_s = loop.time()
-            # The longest unserved first, so that a large object cannot hold up a small one.
-            for outgoing in sorted(queued, key=lambda o: self._served_s.get(o.id, -1)):
+            self._waiting_s = {o.id: self._waiting_s.get(o.id, now_s) for o in queued}
+            self._begun &= self._waiting_s.keys()
+            # The longest waiting first, so that no object, large or new, can hold up another.
+            for outgoing in sorted(
+                queued, key=lambda o: (self._waiting_s[o.id], o.id in self._begun)
+            ):
                 if any(self._retry_s(peer) <= now_s for peer in outgoing.recipients):
                     await self._serve(outgoing)
-                    self._served_s[outgoing.id] = loop.time()
+                    self._waiting_s[outgoing.id] = loop.time()
+                    self._begun.add(outgoing.id)
                     break
             else:
                 retries_s = [self._retry_s(peer) for o in queued for peer in o.recipients]
@@ -89,11 +96,14 @@ class Sender:
         loop = asyncio.get_running_loop()
         salt = self._resalted.get(outgoing.id, self._store.salt)
         blob, digest = objects.pack(outgoing.name, self._store.outgoing_data(outgoing.id), salt)
-        transfer = _Transfer(outgoing.name, blob, digest)
         peers = [peer for peer in outgoing.recipients if self._retry_s(peer) <= loop.time()]
         shared = len(peers) > 1
+        is_paced = bool(
+            self._port.state and self._port.state.stays_home and self._port.state.home_rate
+        )
+        transfer = _Transfer(outgoing, blob, digest, stays_home=shared or is_paced)
         blind = (
-            outgoing.id not in self._served_s
+            outgoing.id not in self._begun
             and not all(peer in self._absent for peer in peers)
             and len(blob) / objects.CHUNK_BYTES * self._port.airtime_of_s(frames.MAX_BODY)
             <= BLIND_AIRTIME_S
@@ -101,20 +111,20 @@ class Sender:
         ends_s = None
         burst = transfer.missing(peers, frames.BURST_CHUNKS) if blind else []
         while True:
-            polling_chunk = burst.pop() if burst and not shared else None
+            polling_chunk = burst.pop() if burst and not transfer.stays_home else None
             for position in burst:
                 body = objects.chunk_body(digest, blob, position)
                 self._send(transfer, frames.BROADCAST if shared else peers[0], frames.CHUNK, body)
             for peer in list(peers):
-                if not await self._ask(outgoing.id, transfer, peer, polling_chunk, shared):
+                if not await self._ask(transfer, peer, polling_chunk):
                     peers.remove(peer)
             # The store also says whether the algorithm has cancelled the object.
-            peers = [p for p in self._store.undelivered(outgoing.name) if p in peers]
+            peers = [p for p in self._store.owed(outgoing.id) if p in peers]
             ends_s = ends_s or loop.time() + TURN_S
             if peers and loop.time() >= ends_s:
                 # Offering nothing frees the channel for others, and sends the peer home.
                 transfer.is_parting = True
-                await self._ask(outgoing.id, transfer, peers[0], None, shared)
+                await self._ask(transfer, peers[0], None)
             if not peers or transfer.is_parting:
                 break
             frame_s = self._port.airtime_of_s(frames.MAX_BODY, transfer.rate)
@@ -129,9 +139,7 @@ class Sender:
         access, transfer.access = transfer.access, FOLLOW
         return self._port.send(to, kind, body, access, transfer.rate)
 
-    async def _ask(
-        self, object_id: int, transfer: _Transfer, peer: int, chunk: int | None, shared: bool
-    ) -> bool:
+    async def _ask(self, transfer: _Transfer, peer: int, chunk: int | None) -> bool:
         """Poll until the peer says what it holds. True if it wants more."""
         tries = _TRIES_WHEN_HEARD if peer in transfer.holdings else _TRIES_TO_OPEN
         for attempt in range(tries):
@@ -141,14 +149,14 @@ class Sender:
             if attempt and not transfer.holdings and not transfer.done:
                 transfer.access = OPEN
             if chunk is None or attempt:
-                kind, body = frames.POLL, transfer.poll_body(peer, shared)
+                kind, body = frames.POLL, transfer.poll_body(peer)
             else:
                 kind = frames.CHUNK_POLL
                 body = objects.chunk_body(transfer.digest, transfer.blob, chunk)
             answer = await self._exchange(transfer, peer, kind, body, attempt)
             if answer:
                 self._absent.pop(peer, None)
-                return self._take(object_id, transfer, answer)
+                return self._take(transfer, answer)
         self._back_off(peer)
         return False
 
@@ -173,7 +181,9 @@ class Sender:
             self._port.airtime_of_s(n, transfer.rate) for n in (len(body), _LONGEST_STATUS)
         )
         # Each try waits longer, which is all the tuning that a slow board or host needs.
-        wait_s += _ANSWER_S * (1 + attempt * self._random.uniform(0.2, 0.6))
+        wait_s += self._port.turnaround_s() + _ANSWER_S * (
+            1 + attempt * self._random.uniform(0.2, 0.6)
+        )
         timer = loop.call_later(wait_s, release, over)
         await over
         timer.cancel()
@@ -185,7 +195,7 @@ class Sender:
         if self._on_answer and len(heard.body) >= least:
             self._on_answer(heard)
 
-    def _take(self, object_id: int, transfer: _Transfer, answer: Heard) -> bool:
+    def _take(self, transfer: _Transfer, answer: Heard) -> bool:
         peer = answer.sender
         if answer.kind == frames.STATUS:
             rate, transfer.holdings[peer] = objects.unpack_status(answer.body)
@@ -197,10 +207,12 @@ class Sender:
         transfer.done.add(peer)
         if answer.body != transfer.digest:
             # The peer knows another object by these four bytes.
-            self._resalted[object_id] = self._random.randbytes(4)
+            self._resalted[transfer.outgoing.id] = self._random.randbytes(4)
             return False
         with suppress(StoreFull):
-            self._store.settle(transfer.name, [peer])
+            # The name may by now belong to another object.
+            if peer in self._store.owed(transfer.outgoing.id):
+                self._store.settle(transfer.outgoing.name, [peer])
             return False
         self._back_off(peer)
         return False
