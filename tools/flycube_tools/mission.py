@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 
 from flycube_hil.link_settings import LinkSettings
 from flycube_payload.compute import PI_ZERO_2W, ComputeProfile
-from flycube_payload.plan import Plan, Section
+from flycube_payload.plan import Plan
+from flycube_payload.settings import Section
 
 FORMAT_VERSION = 1
 _COMPUTE_PROFILES = {PI_ZERO_2W.name: PI_ZERO_2W}

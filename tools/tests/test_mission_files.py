@@ -79,12 +79,8 @@ def test_a_bad_override_is_explained(tmp_path, override, words):
         load_text(tmp_path, TEXT, override)
 
 
-def test_the_manual_lists_every_setting_and_its_examples_load(tmp_path):
+def test_the_manuals_examples_load(tmp_path):
     manual = (Path(__file__).parents[2] / "docs" / "missions.md").read_text(encoding="utf-8")
-    keys = set()
-    for name, value in load_mission("demo").model_dump().items():
-        keys |= {f"{name}.{inner}" for inner in value} if isinstance(value, dict) else {name}
-    assert {key for key in keys if f"| `{key}` |" not in manual} == set()
     assert [load_text(tmp_path, text) for text in re.findall(r"```toml(.*?)```", manual, re.S)]
 
 

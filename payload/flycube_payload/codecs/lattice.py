@@ -21,7 +21,7 @@ from flycube_payload.codecs.fp32 import Fp32Codec
 from flycube_payload.codecs.rotation import Block, Rotation
 from flycube_payload.codecs.wire import DecodingFailure, Scheme, unwrap, wrap
 from flycube_payload.compute import Work
-from flycube_payload.plan import CodecSettings
+from flycube_payload.settings.exchange import CodecSettings
 
 Points = NDArray[np.int64]
 

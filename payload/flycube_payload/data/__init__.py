@@ -9,7 +9,8 @@ from flycube_payload.data.images import find_images
 from flycube_payload.data.partition import Split, split
 from flycube_payload.data.synthetic import generate
 from flycube_payload.errors import InputError
-from flycube_payload.plan import DataSettings, Plan
+from flycube_payload.plan import Plan
+from flycube_payload.settings.data import DataSettings
 
 __all__ = ["Dataset", "Progress", "Split", "Task", "Tiles", "open_dataset", "split"]
 

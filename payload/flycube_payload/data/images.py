@@ -14,7 +14,7 @@ from PIL import Image, UnidentifiedImageError
 
 from flycube_payload.data.dataset import Pixels
 from flycube_payload.errors import InputError
-from flycube_payload.plan import DataSettings
+from flycube_payload.settings.data import DataSettings
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
 MAX_SIDE_PX = 256

@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 from flycube_payload.errors import InputError
 
-BENCHMARKS = ("emulator", "link")
+BENCHMARKS = ("aggregate", "emulator", "link", "memory", "payload")
 
 
 class Metric(TypedDict):

@@ -1,0 +1,39 @@
+"""What a satellite computes."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from flycube_payload.settings import Section
+
+
+class ModelSettings(Section):
+    name: Literal["lenet5"] = Field(default="lenet5", description="The network.")
+
+
+class TrainingSettings(Section):
+    learner: Literal["sgd", "closed-form"] = Field(default="sgd", description="What a satellite computes.")
+    local_steps: int = Field(
+        default=100, ge=1, le=1_000_000, description="Batches between a satellite's exchanges."
+    )
+    batch_size: int = Field(default=32, ge=1, le=1024, description="Tiles in one step.")
+    learning_rate: float = Field(
+        default=0.02, gt=0, le=10, description="The step size at the start of the mission."
+    )
+    final_rate_fraction: float = Field(
+        default=0.1, ge=0, le=1, description="The step size falls linearly to this part of it."
+    )
+    momentum: float = Field(default=0.9, ge=0, lt=1, description="Heavy-ball momentum.")
+    max_gradient_norm: float = Field(
+        default=2.0, gt=0, description="Longer gradients are scaled down to this length."
+    )
+    augment: bool = Field(
+        default=True, description="Mirror and turn tiles at random. Switch it off for text."
+    )
+    checkpoint_steps: int = Field(
+        default=50,
+        ge=1,
+        le=1_000_000,
+        description="Steps that a reboot can lose. Momentum restarts at each checkpoint.",
+    )
+    threads: int = Field(default=1, ge=1, le=64, description="Processor threads for PyTorch.")
