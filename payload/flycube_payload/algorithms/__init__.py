@@ -23,6 +23,10 @@ async def fly(node: Node, plan: Plan, task: Task, tiles: Tiles | None) -> Weight
 
     The node that sends the result returns once it is delivered, or its wait has timed out.
     """
+    if plan.training.learner == "closed-form":
+        from flycube_payload import closed_form
+
+        return await closed_form.fly(node, plan, task, tiles, fly_learner)
     return await fly_learner(node, plan, make_learner(plan, task, tiles))
 
 
@@ -39,4 +43,9 @@ async def fly_learner(node: Node, plan: Plan, learner: Learner) -> Weights:
 
 def planned_rounds(plan: Plan) -> int:
     """The number that the last call of `Observer.round_closed` will carry."""
+    if plan.training.learner == "closed-form":
+        from flycube_payload import closed_form
+
+        gradient_rounds = 0 if plan.algorithm.name == "merge" else plan.algorithm.rounds
+        return closed_form.planned_rounds(plan, gradient_rounds)
     return plan.algorithm.rounds

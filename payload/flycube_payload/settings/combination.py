@@ -1,0 +1,28 @@
+"""Which algorithms, learners and codecs make sense together."""
+
+from typing import TYPE_CHECKING
+
+from flycube_payload.errors import InputError
+
+if TYPE_CHECKING:
+    from flycube_payload.plan import Plan
+
+
+def check_combination(plan: "Plan") -> None:
+    """Raise InputError, naming the settings, if they cannot work together."""
+    algorithm, learner = plan.algorithm.name, plan.training.learner
+    if algorithm == "merge" and learner != "closed-form":
+        raise InputError(
+            f'algorithm.name = "merge" adds up statistics, and training.learner = "{learner}" '
+            'makes none. Use the learner "closed-form", or the algorithm "fedavg" or "quafl".'
+        )
+    if algorithm == "alone" and learner == "closed-form":
+        raise InputError(
+            'algorithm.name = "alone" exchanges nothing while it trains, and training.learner = '
+            '"closed-form" starts by merging all satellites\' statistics. Use the learner "sgd".'
+        )
+    if algorithm != "fedavg" and plan.algorithm.server_rate != 1:
+        raise InputError(
+            f'algorithm.server_rate has no meaning for algorithm.name = "{algorithm}". '
+            'Set it to 1, or use "fedavg".'
+        )
