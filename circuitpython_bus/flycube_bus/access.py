@@ -14,9 +14,19 @@ from flycube_bus.serial_frames import FOLLOW, OPEN, REPLY, URGENT
 #: A host's time to answer, with the longest path through space both ways.
 _ANSWER_MS = 80
 #: Each class waits so many slots, plus a random number below the second figure.
-_SLOTS = {REPLY: (0, 1), URGENT: (1, 4), FOLLOW: (5, 2), OPEN: (7, 24)}
+SLOTS = {REPLY: (0, 1), URGENT: (1, 4), FOLLOW: (5, 2), OPEN: (7, 24)}
 #: Enough to bridge two chunks in a row that were not heard.
 _CHUNKS_BRIDGED = 3
+
+
+def slot_ms(rate: int) -> int:
+    """Long enough for others to detect a preamble and hold back."""
+    return 8 * symbol_us(LADDER[rate][0], LADDER[rate][1]) // 1000 + 1
+
+
+def pauses_long(duty_cycle_pct: int, rate_cap_bytes_per_s: int, gap_ms: int) -> bool:
+    """Whether the pause after a frame could outlast a peer's lease on a faster rate."""
+    return duty_cycle_pct < 25 or 0 < rate_cap_bytes_per_s < 300 or gap_ms > 200
 
 
 class Access:
@@ -31,9 +41,7 @@ class Access:
         self.set_rate(0)
 
     def set_rate(self, rate: int) -> None:
-        factor, bandwidth_khz = LADDER[rate]
-        # Long enough for others to detect a preamble and hold back.
-        self._slot_ms = 8 * symbol_us(factor, bandwidth_khz) // 1000 + 1
+        self._slot_ms = slot_ms(rate)
         self.frame_ms = airtime_ms(frames.MAX_SIZE, rate) + self._gap_ms
         self._answer_ms = airtime_ms(32, rate) + self._gap_ms + _ANSWER_MS
 
@@ -84,7 +92,7 @@ class Access:
             after_ms = max(after_ms, self._reserved_ms, queued_ms)
         if self._draw < 0:
             self._draw = random.getrandbits(12)
-        fixed, spread = _SLOTS[access]
+        fixed, spread = SLOTS[access]
         return after_ms + self._gap_ms + (fixed + self._draw % spread) * self._slot_ms
 
 

@@ -1,7 +1,7 @@
 """Puts queued frames on the air and fetches received ones, a step at a time."""
 
 from flycube_bus import frames
-from flycube_bus.access import Access, Allowance
+from flycube_bus.access import Access, Allowance, pauses_long
 from flycube_bus.dictionary import RATE_NAMES
 from flycube_bus.frame_queue import FrameQueue
 from flycube_bus.rates import airtime_ms
@@ -49,11 +49,8 @@ class Modem:
         self._listen_rate = 0
         self._access = Access(self._node_id, self.gap_ms)
         self._allowance = Allowance(settings["duty_cycle_pct"], settings["rate_cap_bytes_per_s"])
-        #: If so, the pause after a frame could outlast a peer's lease on a faster rate.
-        self.pauses_long = (
-            settings["duty_cycle_pct"] < 25
-            or 0 < settings["rate_cap_bytes_per_s"] < 300
-            or self.gap_ms > 200
+        self.pauses_long = pauses_long(
+            settings["duty_cycle_pct"], settings["rate_cap_bytes_per_s"], self.gap_ms
         )
         home = RATE_NAMES.index(settings["rate"])
         self.tuning = Tuning((settings["frequency_khz"], settings["tx_power_dbm"], home))

@@ -1,8 +1,11 @@
 """What every node of a mission agrees on before it starts: data, model, training and exchange."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from flycube_payload.settings import Section
+from flycube_payload.settings.combination import check_combination
 from flycube_payload.settings.data import DataSettings
 from flycube_payload.settings.exchange import AlgorithmSettings, CodecSettings
 from flycube_payload.settings.features import FeatureSettings
@@ -24,6 +27,11 @@ class Plan(Section):
     features: FeatureSettings = FeatureSettings()
     algorithm: AlgorithmSettings = AlgorithmSettings()
     codec: CodecSettings = CodecSettings()
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        check_combination(self)
+        return self
 
     @property
     def satellite_ids(self) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from flycube_payload.link import objects
 from flycube_payload.link.objects import CHUNK_HEAD_BYTES, Holding
-from flycube_payload.link.receiver import fastest_rate
+from flycube_payload.link.receiver import fastest_rate, signal_from_snr_dbm
 
 
 @given(st.text(max_size=40), st.binary(max_size=2000))
@@ -46,4 +46,9 @@ def test_a_status_never_claims_a_chunk_that_is_not_held(run, scattered):
 def test_the_rate_has_a_margin_over_the_datasheet_and_is_never_below_home(
     snr_db, heard_at, home, expected
 ):
-    assert fastest_rate(snr_db, heard_at, home) == expected
+    assert fastest_rate(signal_from_snr_dbm(snr_db, heard_at), home) == expected
+
+
+@pytest.mark.parametrize("size", [0, 255, 256, 65535, 65536])
+def test_a_blobs_size_is_known_without_its_data(size):
+    assert objects.blob_size("name", size) == len(objects.pack("name", bytes(size), bytes(4))[0])

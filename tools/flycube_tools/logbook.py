@@ -30,10 +30,14 @@ class Logbook:
         self,
         score: Callable[[Weights], float],
         on_change: Callable[["Logbook"], None] = lambda logbook: None,
+        score_every: int = 1,
     ) -> None:
         self._score = score
         self._on_change = on_change
+        self._score_every = score_every
         self.now_s = 0.0
+        #: When each round closed, and below, those that were scored.
+        self.closings_s: list[float] = []
         self.bytes_on_air = 0
         self.bytes_by_node: Counter[int] = Counter()
         self.rounds: list[Round] = []
@@ -54,10 +58,18 @@ class Logbook:
         self.computing[node_id, activity].append((start_s, end_s))
 
     def round_closed(
-        self, number: int, time_s: float, weights: Weights, contributors: Sequence[int]
+        self,
+        number: int,
+        time_s: float,
+        weights: Callable[[], Weights],
+        contributors: Sequence[int],
     ) -> None:
-        accuracy = self._score(weights)
-        self.rounds.append(Round(number, time_s, self.bytes_on_air, accuracy, tuple(contributors)))
+        self.closings_s.append(time_s)
+        if number % self._score_every == 0:
+            accuracy = self._score(weights())
+            self.rounds.append(
+                Round(number, time_s, self.bytes_on_air, accuracy, tuple(contributors))
+            )
         self.advance(time_s)
 
     def noted(self, node_id: int, time_s: float, text: str) -> None:

@@ -23,8 +23,9 @@ class Mission(Plan):
     format_version: Literal[1] = Field(default=1, description="The version of this file format.")
     name: str = Field(default="mission", min_length=1, description="Titles the report.")
     description: str = Field(default="", description="A line for the report.")
-    fidelity: Literal["emulated", "hardware"] = Field(
-        default="emulated", description="Emulated boards in virtual time, or serial ports."
+    fidelity: Literal["emulated", "modelled", "hardware"] = Field(
+        default="emulated",
+        description="Emulated boards, a timed link with no frames, or serial ports.",
     )
     dataset: Path | None = Field(
         default=None, description="The labelled tiles. Without it they are synthetic."
@@ -34,6 +35,9 @@ class Mission(Plan):
     )
     time_limit_s: float = Field(
         default=86_400.0, gt=0, description="A run that needs more mission time is stopped."
+    )
+    score_every: int = Field(
+        default=1, ge=1, description="Score the model for the history once in so many rounds."
     )
     link: LinkSettings = LinkSettings()
     hardware: HardwareSettings = HardwareSettings()

@@ -40,7 +40,7 @@ def show_progress(rounds: int) -> Iterator[Callable[[Logbook], None]]:
         status = f"{duration_text(logbook.now_s)}, {decimal(logbook.bytes_on_air)} on air"
         if closed:
             status = f"accuracy {closed[-1].accuracy:.1%}, {status}"
-        bar.update(task, completed=closed[-1].number if closed else 0, description=status)
+        bar.update(task, completed=len(logbook.closings_s), description=status)
         for note in logbook.notes[notes_shown:]:
             console.out(f"node {note.node_id}: {note.text}", highlight=False)
         if len(closed) > rounds_shown and not console.is_terminal:

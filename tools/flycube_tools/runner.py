@@ -7,7 +7,7 @@ from pathlib import Path
 
 from flycube_payload.algorithms import planned_rounds
 from flycube_payload.node import Weights
-from flycube_tools.fidelities import emulated, hardware
+from flycube_tools.fidelities import Outcome, hardware, virtual_time
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
 from flycube_tools.mission_file import mission_toml
@@ -16,8 +16,6 @@ from flycube_tools.report import render_report
 from flycube_tools.result import RunResult
 from flycube_tools.run_folder import MISSION_FILE, MODEL_FILE, REPORT_FILE, SUMMARY_FILE
 from flycube_tools.workload import Workload
-
-_FIDELITIES = {"emulated": emulated.fly_mission, "hardware": hardware.fly_mission}
 
 
 class ReplicasDiffer(RuntimeError):
@@ -29,8 +27,9 @@ def run_mission(mission: Mission) -> RunResult:
     workload = Workload.prepare(mission)
     say(f"Flying {mission.name} at {mission.fidelity} fidelity. Data: {workload.source}.")
     with show_progress(planned_rounds(mission)) as update:
-        logbook = Logbook(workload.score, update)
-        outcome = _FIDELITIES[mission.fidelity](mission, workload, logbook)
+        logbook = Logbook(workload.score, update, mission.score_every)
+        flight = hardware if mission.fidelity == "hardware" else virtual_time
+        outcome: Outcome = flight.fly_mission(mission, workload, logbook)
     weights = agreed_model(outcome.models)
     return RunResult(
         mission,

@@ -15,7 +15,7 @@ _TOML_TYPES = {"tuple_type": "a list, in [ ]", "dict_type": "a table", "path_typ
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> str:
-    fields = dict(_fields(model))
+    fields = dict(settings_of(model))
     return "\n".join(dict.fromkeys(_line(detail, fields) for detail in error.errors()))
 
 
@@ -25,11 +25,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {near[0]}?" if near else ""
 
 
-def _fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+def settings_of(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     for name, field in model.model_fields.items():
         yield prefix + name, field
         for table in _tables(field.annotation):
-            yield from _fields(table, f"{prefix}{name}.")
+            yield from settings_of(table, f"{prefix}{name}.")
 
 
 def _tables(annotation: object) -> Iterator[type[BaseModel]]:
@@ -58,7 +58,7 @@ def _line(detail: ErrorDetails, fields: dict[str, FieldInfo]) -> str:
     if isinstance(value, dict):
         return f"{shown}: {reason}" if shown else reason
     if key in fields and kind in _BOUND_ERRORS:
-        reason = _range(fields[key]) or reason
+        reason = f"should be {limits}." if (limits := allowed_range(fields[key])) else reason
     if key in fields and kind == "literal_error":
         reason += suggest(str(value), map(str, get_args(fields[key].annotation)))
     return f"{shown} = {value!r}: {reason}"
@@ -77,11 +77,11 @@ def _siblings(key: str, fields: Iterable[str]) -> str:
     return f"Allowed {f'in [{table}]' if table else 'at the top'}: {', '.join(names)}."
 
 
-def _range(field: FieldInfo) -> str:
+def allowed_range(field: FieldInfo) -> str:
     limits = [
         f"{words} {getattr(rule, bound)}"
         for bound, words in _BOUNDS.items()
         for rule in field.metadata
         if hasattr(rule, bound)
     ]
-    return f"should be {' and '.join(limits)}." if limits else ""
+    return " and ".join(limits)

@@ -15,6 +15,7 @@ TRANSFER_BYTES = 4
 DIGEST_BYTES = 8
 CHUNK_HEAD_BYTES = TRANSFER_BYTES + 3
 CHUNK_BYTES = frames.MAX_BODY - CHUNK_HEAD_BYTES
+POLL_BYTES = TRANSFER_BYTES + 1
 MAX_BITMAP_BYTES = 64
 STATUS_HEAD_BYTES = TRANSFER_BYTES + 5
 #: Set in a POLL's count when others listen too, so that the rate must stay as it is.
@@ -32,6 +33,12 @@ def pack(name: str, data: bytes, salt: bytes) -> tuple[bytes, bytes]:
     envelope = msgpack.packb([FORMAT_VERSION, salt, name, data])
     digest = digest_of(envelope)
     return _BLOB_HEAD.pack(len(envelope), digest[TRANSFER_BYTES:]) + envelope, digest
+
+
+def blob_size(name: str, data_size: int) -> int:
+    """`len` of what `pack` would give, without the data."""
+    length_bytes = 1 if data_size < 2**8 else 2 if data_size < 2**16 else 4
+    return len(pack(name, b"", bytes(4))[0]) - 1 + length_bytes + data_size
 
 
 def unpack(transfer: bytes, blob: bytes) -> tuple[str, bytes, bytes] | None:

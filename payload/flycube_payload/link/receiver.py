@@ -21,10 +21,13 @@ _MAX_UNSAVED_CHUNKS = 2 * frames.BURST_CHUNKS
 _MAX_UNASKED_CHUNKS = 8 * frames.BURST_CHUNKS
 
 
-def fastest_rate(snr_db: float, heard_at_rate: int, home_rate: int) -> int:
-    """The fastest rate that a signal heard like this would carry, and never slower than home."""
-    factor, bandwidth_khz = LADDER[heard_at_rate]
-    signal_dbm = sensitivity_dbm(factor, bandwidth_khz) + snr_db - least_snr_db(factor)
+def signal_from_snr_dbm(snr_db: float, rate: int) -> float:
+    factor, bandwidth_khz = LADDER[rate]
+    return sensitivity_dbm(factor, bandwidth_khz) + snr_db - least_snr_db(factor)
+
+
+def fastest_rate(signal_dbm: float, home_rate: int) -> int:
+    """The fastest rate that carries such a signal, and never slower than home."""
     usable = (r for r in range(home_rate) if signal_dbm >= sensitivity_dbm(*LADDER[r]) + MARGIN_DB)
     return next(usable, home_rate)
 
@@ -93,7 +96,7 @@ class Receiver:
                 self._save(heard.sender, transfer, partial)
 
     def _on_poll(self, heard: Heard) -> None:
-        if len(heard.body) == TRANSFER_BYTES + 1:
+        if len(heard.body) == objects.POLL_BYTES:
             self._answer(heard, heard.body[-1])
 
     def _is_worth_answering(self, heard: Heard) -> bool:
@@ -130,7 +133,7 @@ class Receiver:
         partial.base, partial.was_polled = holding.base, True
         rate = self._port.state.home_rate
         if not ((offered or 0) & objects.STAY_HOME or self._port.state.stays_home):
-            rate = fastest_rate(heard.snr_db, heard.rate, rate)
+            rate = fastest_rate(signal_from_snr_dbm(heard.snr_db, heard.rate), rate)
         # Bystanders keep off the channel for this many chunks.
         expected = frames.BURST_CHUNKS if offered is None else offered & ~objects.STAY_HOME
         if partial.count or offered is None:

@@ -13,18 +13,14 @@ from flycube_bus.serial_frames import FOLLOW, HOME_RATE, OPEN
 from flycube_payload.link import objects
 from flycube_payload.link.bus_port import BusPort, Heard, release
 from flycube_payload.link.objects import TRANSFER_BYTES, Holding
+from flycube_payload.link.outbox import BLIND_AIRTIME_S, TURN_S, OutboxWorker
 from flycube_payload.store import Outgoing, Store, StoreFull
 
-#: After this long a transfer gives up the channel and competes for it again.
-TURN_S = 45.0
-#: An object this short goes out unannounced: a collision would cost little.
-BLIND_AIRTIME_S = 0.85
-_ANSWER_S = 0.09
-_TRIES_TO_OPEN = 3
-_TRIES_AWAY = 5
-_TRIES_WHEN_HEARD = 12
-_FIRST_BACKOFF_S = 0.1
-_LONGEST_STATUS = objects.STATUS_HEAD_BYTES + objects.MAX_BITMAP_BYTES
+ANSWER_S = 0.09
+TRIES_TO_OPEN = 3
+TRIES_AWAY = 5
+TRIES_WHEN_HEARD = 12
+LONGEST_STATUS = objects.STATUS_HEAD_BYTES + objects.MAX_BITMAP_BYTES
 
 
 @dataclass
@@ -55,59 +51,30 @@ class _Transfer:
         )
 
 
-class Sender:
+def burst_limit(frame_s: float) -> int:
+    return min(max(int(frames.BURST_MS / 1000 / frame_s), 1), frames.BURST_CHUNKS)
+
+
+class Sender(OutboxWorker):
     def __init__(self, port: BusPort, store: Store, random: Random) -> None:
+        super().__init__(store, random)
         self._port = port
-        self._store = store
-        self._random = random
-        self._waiting_s: dict[int, float] = {}
-        self._begun: set[int] = set()
         self._resalted: dict[int, bytes] = {}
-        #: For each peer that has not answered: how many turns in a row, and when to try again.
-        self._absent: dict[int, tuple[int, float]] = {}
         self._on_answer: Callable[[Heard], None] | None = None
         port.handlers |= {frames.STATUS: self._answered, frames.COMPLETE: self._answered}
 
-    async def run(self) -> None:
+    async def _serve(self, outgoing: Outgoing, peers: list[int], is_fresh: bool) -> None:
         loop = asyncio.get_running_loop()
-        while True:
-            await self._port.ready(to_relay=True)
-            queued = self._store.outgoing()
-            now_s = loop.time()
-            self._waiting_s = {o.id: self._waiting_s.get(o.id, now_s) for o in queued}
-            self._begun &= self._waiting_s.keys()
-            # The longest waiting first, so that no object, large or new, can hold up another.
-            for outgoing in sorted(
-                queued, key=lambda o: (self._waiting_s[o.id], o.id in self._begun)
-            ):
-                if any(self._retry_s(peer) <= now_s for peer in outgoing.recipients):
-                    await self._serve(outgoing)
-                    self._waiting_s[outgoing.id] = loop.time()
-                    self._begun.add(outgoing.id)
-                    break
-            else:
-                retries_s = [self._retry_s(peer) for o in queued for peer in o.recipients]
-                await self._store.changed(min(retries_s) - now_s + 1e-3 if retries_s else None)
-
-    def _retry_s(self, peer: int) -> float:
-        return self._absent.get(peer, (0, -1.0))[1]
-
-    async def _serve(self, outgoing: Outgoing) -> None:
-        loop = asyncio.get_running_loop()
+        state = await self._port.ready(to_relay=True)
+        if not self._store.owed(outgoing.id):
+            return
         salt = self._resalted.get(outgoing.id, self._store.salt)
         blob, digest = objects.pack(outgoing.name, self._store.outgoing_data(outgoing.id), salt)
-        peers = [peer for peer in outgoing.recipients if self._retry_s(peer) <= loop.time()]
         shared = len(peers) > 1
-        is_paced = bool(
-            self._port.state and self._port.state.stays_home and self._port.state.home_rate
-        )
+        is_paced = bool(state.stays_home and state.home_rate)
         transfer = _Transfer(outgoing, blob, digest, stays_home=shared or is_paced)
-        blind = (
-            outgoing.id not in self._begun
-            and not all(peer in self._absent for peer in peers)
-            and len(blob) / objects.CHUNK_BYTES * self._port.airtime_of_s(frames.MAX_BODY)
-            <= BLIND_AIRTIME_S
-        )
+        airtime_s = len(blob) / objects.CHUNK_BYTES * self._port.airtime_of_s(frames.MAX_BODY)
+        blind = is_fresh and airtime_s <= BLIND_AIRTIME_S
         ends_s = None
         burst = transfer.missing(peers, frames.BURST_CHUNKS) if blind else []
         while True:
@@ -128,8 +95,7 @@ class Sender:
             if not peers or transfer.is_parting:
                 break
             frame_s = self._port.airtime_of_s(frames.MAX_BODY, transfer.rate)
-            limit = min(max(int(frames.BURST_MS / 1000 / frame_s), 1), frames.BURST_CHUNKS)
-            burst = transfer.missing(peers, limit)
+            burst = transfer.missing(peers, burst_limit(frame_s))
         if transfer.has_left_home:
             self._port.go_home()
         for peer in outgoing.recipients:
@@ -141,9 +107,9 @@ class Sender:
 
     async def _ask(self, transfer: _Transfer, peer: int, chunk: int | None) -> bool:
         """Poll until the peer says what it holds. True if it wants more."""
-        tries = _TRIES_WHEN_HEARD if peer in transfer.holdings else _TRIES_TO_OPEN
+        tries = TRIES_WHEN_HEARD if peer in transfer.holdings else TRIES_TO_OPEN
         for attempt in range(tries):
-            if attempt == _TRIES_AWAY:
+            if attempt == TRIES_AWAY:
                 # The peer's lease has run out, or the signal has fallen.
                 transfer.rate = HOME_RATE
             if attempt and not transfer.holdings and not transfer.done:
@@ -157,7 +123,7 @@ class Sender:
             if answer:
                 self._absent.pop(peer, None)
                 return self._take(transfer, answer)
-        self._back_off(peer)
+        self._back_off(peer, self._port.airtime_of_s(objects.POLL_BYTES))
         return False
 
     async def _exchange(
@@ -177,11 +143,9 @@ class Sender:
 
         self._on_answer = on_answer
         await started
-        wait_s = sum(
-            self._port.airtime_of_s(n, transfer.rate) for n in (len(body), _LONGEST_STATUS)
-        )
+        wait_s = sum(self._port.airtime_of_s(n, transfer.rate) for n in (len(body), LONGEST_STATUS))
         # Each try waits longer, which is all the tuning that a slow board or host needs.
-        wait_s += self._port.turnaround_s() + _ANSWER_S * (
+        wait_s += self._port.turnaround_s() + ANSWER_S * (
             1 + attempt * self._random.uniform(0.2, 0.6)
         )
         timer = loop.call_later(wait_s, release, over)
@@ -210,17 +174,7 @@ class Sender:
             self._resalted[transfer.outgoing.id] = self._random.randbytes(4)
             return False
         with suppress(StoreFull):
-            # The name may by now belong to another object.
-            if peer in self._store.owed(transfer.outgoing.id):
-                self._store.settle(transfer.outgoing.name, [peer])
+            self._settle(transfer.outgoing, peer)
             return False
-        self._back_off(peer)
+        self._back_off(peer, self._port.airtime_of_s(objects.POLL_BYTES))
         return False
-
-    def _back_off(self, peer: int) -> None:
-        misses = self._absent.get(peer, (0, 0.0))[0] + 1
-        # Calling an absent peer may take about 1% of the channel.
-        longest_s = 300 * self._port.airtime_of_s(TRANSFER_BYTES + 1)
-        pause_s = min(_FIRST_BACKOFF_S * 2 ** min(misses, 16), longest_s, 30.0)
-        now_s = asyncio.get_running_loop().time()
-        self._absent[peer] = (misses, now_s + pause_s * self._random.uniform(0.5, 1.5))

@@ -22,6 +22,6 @@ def out_of_time(mission: Mission, logbook: Logbook, finished: Collection[int]) -
     waiting = ", ".join(str(node_id) for node_id in mission.node_ids if node_id not in finished)
     return InputError(
         f"The mission did not finish within time_limit_s ({duration_text(mission.time_limit_s)}). "
-        f"Rounds closed: {len(logbook.rounds)}. Nodes still at work: {waiting}. "
+        f"Rounds closed: {len(logbook.closings_s)}. Nodes still at work: {waiting}. "
         "Check that the link lets them hear each other, or raise time_limit_s."
     )

@@ -119,7 +119,9 @@ def _log(event: Event, time_s: float, node: _NodeProcess, logbook: Logbook) -> N
             logbook.sent(node.id, start_s, start_s + event["duration_s"], event["size"])
         case "round":
             path = round_path(node.folder, event["number"])
-            logbook.round_closed(event["number"], time_s, load_weights(path), event["contributors"])
+            logbook.round_closed(
+                event["number"], time_s, lambda: load_weights(path), event["contributors"]
+            )
             path.unlink()
         case "note":
             logbook.noted(node.id, time_s, event["text"])

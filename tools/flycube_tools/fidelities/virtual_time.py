@@ -1,10 +1,12 @@
-"""Flies every node in one process, over anything that links their stores in virtual time."""
+"""The `emulated` and `modelled` fidelities: every node in one process, in virtual time."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from flycube_hil.clock import VirtualLoop
+from flycube_hil.constellation import Constellation
+from flycube_hil.modelled import ModelledNetwork
 from flycube_payload.compute import ChargedComputer
 from flycube_payload.node import Node, Observer, Weights
 from flycube_payload.store import Store
@@ -65,7 +67,7 @@ class _LoggingObserver(Observer):
     def round_closed(
         self, node_id: int, number: int, weights: Callable[[], Weights], contributors: Sequence[int]
     ) -> None:
-        self._logbook.round_closed(number, self.catch_up(), weights(), contributors)
+        self._logbook.round_closed(number, self.catch_up(), weights, contributors)
 
     def noted(self, node_id: int, text: str) -> None:
         self._logbook.noted(node_id, self.catch_up(), text)
@@ -96,3 +98,10 @@ def fly_in_virtual_time(
         return Outcome(observer.catch_up(), models)
 
     return network.loop.run(watch())
+
+
+def fly_mission(mission: Mission, workload: Workload, logbook: Logbook) -> Outcome:
+    kind = ModelledNetwork if mission.fidelity == "modelled" else Constellation
+    stations = [node_id for node_id in mission.node_ids if node_id not in mission.satellite_ids]
+    with kind(mission.satellite_ids, stations, mission.link, mission.seed) as network:
+        return fly_in_virtual_time(mission, workload, logbook, network)

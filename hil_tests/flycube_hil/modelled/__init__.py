@@ -1,0 +1,77 @@
+"""The `modelled` fidelity: real stores and objects, and the emulated link's time without its frames."""
+
+from collections.abc import Sequence
+from random import Random
+from typing import Self
+
+from flycube_hil.air import Transmission
+from flycube_hil.clock import VirtualLoop
+from flycube_hil.geometry import Bench, Geometry
+from flycube_hil.link_settings import LinkSettings
+from flycube_hil.modelled.medium import Medium
+from flycube_hil.modelled.sender import ModelledSender
+from flycube_hil.modelled.timing import BEACON_BYTES, Timing
+from flycube_payload.store import Store
+
+#: The firmware shortens each beacon period by up to an eighth.
+_MEAN_BEACON_SHARE = 15 / 16
+
+
+class ModelledNetwork:
+    """Stands where a `Constellation` does."""
+
+    ready_s = 0.0
+
+    def __init__(
+        self,
+        satellites: Sequence[int],
+        stations: Sequence[int] = (),
+        link: LinkSettings | None = None,
+        seed: int = 0,
+        *,
+        geometry: Geometry | None = None,
+    ) -> None:
+        link = link or LinkSettings()
+        self.loop = VirtualLoop()
+        self.stores = {node_id: Store(salt=bytes(4)) for node_id in (*stations, *satellites)}
+        self._satellites = satellites
+        self._timing = Timing(link)
+        self._beacon_period_s = link.beacon_s * _MEAN_BEACON_SHARE
+        self._beacons = 0
+        self.medium = Medium(self.loop, geometry or Bench(link))
+        self.senders = {
+            node_id: ModelledSender(
+                node_id, self.stores, self.medium, self._timing, Random(f"link {seed} {node_id}")
+            )
+            for node_id in self.stores
+        }
+
+    @property
+    def transmissions(self) -> list[Transmission]:
+        """One entry for each burst. Beacons are entered only when asked for, so idling is free."""
+        now_s = self.loop.now_s
+        due = round(now_s / self._beacon_period_s) - self._beacons
+        if due:
+            self._beacons += due
+            start_s = now_s - due * self._timing.airtime_s(BEACON_BYTES, self._timing.home)
+            self.medium.transmissions += [
+                Transmission(node_id, start_s, now_s, due * BEACON_BYTES)
+                for node_id in self._satellites
+            ]
+        return self.medium.transmissions
+
+    @property
+    def bytes_on_air(self) -> int:
+        return sum(entry.size for entry in self.transmissions)
+
+    def __enter__(self) -> Self:
+        for sender in self.senders.values():
+            self.loop.spawn(sender.run())
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            self.loop.close()
+        finally:
+            for store in self.stores.values():
+                store.close()

@@ -1,0 +1,57 @@
+"""The channel as a resource: transfers that would disturb each other take turns."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from flycube_hil.air import Transmission
+from flycube_hil.clock import VirtualLoop
+from flycube_hil.geometry import Geometry, Path
+
+
+@dataclass(eq=False)
+class _Claim:
+    nodes: Collection[int]
+    #: Gives the number of rivals that were waiting too.
+    granted: asyncio.Future[int]
+
+
+class Medium:
+    def __init__(self, loop: VirtualLoop, geometry: Geometry) -> None:
+        self._loop = loop
+        self._active: list[_Claim] = []
+        self._waiting: list[_Claim] = []
+        self.geometry = geometry
+        self.transmissions: list[Transmission] = []
+
+    def path(self, sender: int, receiver: int, ahead_s: float = 0.0) -> Path | None:
+        return self.geometry.path(sender, receiver, self._loop.now_s + ahead_s)
+
+    def record(self, sender: int, size: int, airtime_s: float) -> None:
+        now_s = self._loop.now_s
+        self.transmissions.append(Transmission(sender, now_s, now_s + airtime_s, size))
+
+    @asynccontextmanager
+    async def turn(self, nodes: Collection[int]) -> AsyncIterator[int]:
+        """Hold the channel around these nodes. Gives the number of rivals for it."""
+        claim = _Claim(nodes, self._loop.create_future())
+        self._waiting.append(claim)
+        # Later in this instant, so that nodes that start together count as rivals.
+        self._loop.call_later(1e-6, self._grant)
+        try:
+            yield await claim.granted
+        finally:
+            (self._active if claim in self._active else self._waiting).remove(claim)
+            self._loop.call_later(1e-6, self._grant)
+
+    def _clash(self, one: _Claim, other: _Claim) -> bool:
+        return any(a == b or self.path(a, b) for a in one.nodes for b in other.nodes)
+
+    def _grant(self) -> None:
+        for claim in list(self._waiting):
+            if claim.granted.done() or any(self._clash(claim, held) for held in self._active):
+                continue
+            self._waiting.remove(claim)
+            self._active.append(claim)
+            claim.granted.set_result(sum(self._clash(claim, rival) for rival in self._waiting))

@@ -1,0 +1,207 @@
+"""A transfer a burst at a time: the real link's sizes, turns and repeats, with seeded loss."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
+from random import Random
+
+from flycube_bus import frames
+from flycube_bus.rates import LADDER, sensitivity_dbm
+from flycube_bus.serial_frames import FOLLOW, OPEN
+from flycube_hil.modelled.medium import Medium
+from flycube_hil.modelled.timing import Timing
+from flycube_payload.link import objects, sender
+from flycube_payload.link.outbox import BLIND_AIRTIME_S, TURN_S, OutboxWorker
+from flycube_payload.link.receiver import fastest_rate
+from flycube_payload.store import Outgoing, Store
+
+_POLL_SIZE = frames.MIN_SIZE + objects.POLL_BYTES
+_STATUS_SIZE = frames.MIN_SIZE + objects.STATUS_HEAD_BYTES
+_COMPLETE_SIZE = frames.MIN_SIZE + objects.DIGEST_BYTES
+_CHUNK_OVERHEAD = frames.MIN_SIZE + objects.CHUNK_HEAD_BYTES
+_MEAN_STRETCH_PER_TRY = 0.4
+
+
+@dataclass
+class _Transfer:
+    outgoing: Outgoing
+    blob_size: int
+    #: For each peer, a bit for each chunk that it lacks.
+    lacking: dict[int, int]
+    rate: int = 0
+    stays_home: bool = False
+    heard: set[int] = field(default_factory=set)
+
+    def next_burst(self, peers: list[int], limit: int) -> list[int]:
+        wanted = reduce(or_, (self.lacking[peer] for peer in peers))
+        positions: list[int] = []
+        position = -1
+        while wanted and len(positions) < limit:
+            step = (wanted & -wanted).bit_length()
+            position += step
+            wanted >>= step
+            positions.append(position)
+        return positions
+
+    def frame_size(self, position: int) -> int:
+        left = self.blob_size - position * objects.CHUNK_BYTES
+        return _CHUNK_OVERHEAD + min(left, objects.CHUNK_BYTES)
+
+
+class ModelledSender(OutboxWorker):
+    def __init__(
+        self,
+        node_id: int,
+        stores: Mapping[int, Store],
+        medium: Medium,
+        timing: Timing,
+        random: Random,
+    ) -> None:
+        super().__init__(stores[node_id], random)
+        self._id = node_id
+        self._stores = stores
+        self._medium = medium
+        self._timing = timing
+        self._transfers: dict[int, _Transfer] = {}
+
+    def _transfer(self, outgoing: Outgoing) -> _Transfer:
+        self._transfers = {n: t for n, t in self._transfers.items() if n in self._waiting_s}
+        if outgoing.id not in self._transfers:
+            size = objects.blob_size(outgoing.name, len(self._store.outgoing_data(outgoing.id)))
+            everything = (1 << -(-size // objects.CHUNK_BYTES)) - 1
+            lacking = dict.fromkeys(outgoing.recipients, everything)
+            self._transfers[outgoing.id] = _Transfer(outgoing, size, lacking)
+        return self._transfers[outgoing.id]
+
+    async def _serve(self, outgoing: Outgoing, peers: list[int], is_fresh: bool) -> None:
+        timing, transfer = self._timing, self._transfer(outgoing)
+        transfer.rate, transfer.heard = timing.home, set()
+        transfer.stays_home = len(peers) > 1 or bool(timing.stays_home and timing.home)
+        chunks = transfer.blob_size / objects.CHUNK_BYTES
+        blind = (
+            is_fresh and chunks * timing.airtime_s(frames.MAX_SIZE, timing.home) <= BLIND_AIRTIME_S
+        )
+        burst = transfer.next_burst(peers, frames.BURST_CHUNKS) if blind else []
+        async with self._medium.turn([self._id, *peers]) as rivals:
+            await asyncio.sleep(timing.access_s(OPEN, timing.home, rivals))
+            if self._random.random() < timing.tie_chance(OPEN, rivals):
+                # Both openings are lost. The rival's is taken to be as long as this one.
+                sizes = [transfer.frame_size(position) for position in burst] or [_POLL_SIZE]
+                self._medium.record(self._id, sum(sizes), 0)
+                await self._transmit(sizes, timing.home)
+                await asyncio.sleep(self._timeout_s(timing.home, 0))
+                burst = []
+            await self._take_turn(transfer, peers, burst)
+
+    async def _take_turn(self, transfer: _Transfer, peers: list[int], burst: list[int]) -> None:
+        loop = asyncio.get_running_loop()
+        ends_s = loop.time() + TURN_S
+        while True:
+            polled = await self._send_burst(transfer, peers, burst) if burst else None
+            peers = [peer for peer in peers if await self._ask(transfer, peer, polled)]
+            peers = [peer for peer in self._store.owed(transfer.outgoing.id) if peer in peers]
+            if peers and loop.time() >= ends_s:
+                await self._ask(transfer, peers[0], None)
+                return
+            if not peers:
+                return
+            await asyncio.sleep(self._timing.access_s(FOLLOW, transfer.rate))
+            limit = sender.burst_limit(self._timing.airtime_s(frames.MAX_SIZE, transfer.rate))
+            burst = transfer.next_burst(peers, limit)
+
+    def _signal_dbm(self, peer: int, rate: int, ahead_s: float = 0.0) -> float | None:
+        """None unless the link closes at this rate."""
+        path = self._medium.path(self._id, peer, ahead_s)
+        closes = path is not None and path.signal_dbm >= sensitivity_dbm(*LADDER[rate])
+        return path.signal_dbm if path and closes else None
+
+    def _survives(self) -> bool:
+        return not self._timing.loss or self._random.random() >= self._timing.loss
+
+    async def _transmit(self, sizes: list[int], rate: int) -> None:
+        timing = self._timing
+        counts = [(size, sizes.count(size)) for size in set(sizes)]
+        airtime_s = sum(count * timing.airtime_s(size, rate) for size, count in counts)
+        self._medium.record(self._id, sum(sizes), airtime_s)
+        await asyncio.sleep(sum(count * timing.period_s(size, rate) for size, count in counts))
+
+    async def _send_burst(
+        self, transfer: _Transfer, peers: list[int], burst: list[int]
+    ) -> bool | None:
+        """Whether the last chunk arrived, if it doubled as the poll."""
+        period_s = self._timing.period_s(frames.MAX_SIZE, transfer.rate)
+        arrived: list[int] = []
+        for peer in peers:
+            reach = [self._signal_dbm(peer, transfer.rate, n * period_s) for n in (0, len(burst))]
+            arrived = [
+                position
+                for index, position in enumerate(burst)
+                # Only a burst that meets the edge of a window is looked at frame by frame.
+                if (
+                    None not in reach
+                    or self._signal_dbm(peer, transfer.rate, (index + 1) * period_s)
+                )
+                and self._survives()
+            ]
+            transfer.lacking[peer] &= ~(
+                sum(1 << position - burst[0] for position in arrived) << burst[0]
+            )
+        sizes = [transfer.frame_size(position) for position in burst]
+        await self._transmit(sizes, transfer.rate)
+        await asyncio.sleep(self._timing.handling_s(sizes[-1]))
+        return None if transfer.stays_home else arrived[-1:] == burst[-1:]
+
+    def _timeout_s(self, rate: int, attempt: int) -> float:
+        status_s = self._timing.airtime_s(frames.MIN_SIZE + sender.LONGEST_STATUS, rate)
+        return (
+            status_s + self._timing.gap_s + sender.ANSWER_S * (1 + attempt * _MEAN_STRETCH_PER_TRY)
+        )
+
+    async def _ask(self, transfer: _Transfer, peer: int, polled: bool | None) -> bool:
+        """Poll until the peer answers. True if it wants more."""
+        timing = self._timing
+        tries = sender.TRIES_WHEN_HEARD if peer in transfer.heard else sender.TRIES_TO_OPEN
+        for attempt in range(tries):
+            if attempt == sender.TRIES_AWAY:
+                transfer.rate = timing.home
+            if attempt or polled is None:
+                if transfer.heard:
+                    await asyncio.sleep(timing.access_s(FOLLOW, transfer.rate) - timing.gap_s)
+                await self._transmit([_POLL_SIZE], transfer.rate)
+                polled = self._survives()
+            signal_dbm = self._signal_dbm(peer, transfer.rate)
+            if polled and signal_dbm is not None and await self._answer(transfer, peer):
+                self._absent.pop(peer, None)
+                transfer.heard.add(peer)
+                if not transfer.lacking[peer]:
+                    self._settle(transfer.outgoing, peer)
+                elif not transfer.stays_home:
+                    measured_dbm = signal_dbm + self._random.uniform(-0.5, 0.5)
+                    transfer.rate = fastest_rate(measured_dbm, timing.home)
+                return bool(transfer.lacking[peer])
+            await asyncio.sleep(self._timeout_s(transfer.rate, attempt))
+        self._back_off(peer, timing.airtime_s(_POLL_SIZE, timing.home))
+        return False
+
+    async def _answer(self, transfer: _Transfer, peer: int) -> bool:
+        """The peer has heard a poll. True if its answer comes back."""
+        outgoing, lacking = transfer.outgoing, transfer.lacking[peer]
+        size = _COMPLETE_SIZE
+        if lacking:
+            # The bitmap runs from the first chunk lacking to the last one held.
+            held = ((1 << -(-transfer.blob_size // objects.CHUNK_BYTES)) - 1) ^ lacking
+            span = max(0, held.bit_length() - (lacking & -lacking).bit_length())
+            size = _STATUS_SIZE + min(-(-span // 8), objects.MAX_BITMAP_BYTES)
+        elif peer in self._store.owed(outgoing.id):
+            self._stores[peer].accept(
+                self._id, outgoing.name, self._store.outgoing_data(outgoing.id)
+            )
+        airtime_s = self._timing.airtime_s(size, transfer.rate)
+        self._medium.record(peer, size, airtime_s)
+        if not self._survives():
+            return False
+        path = self._medium.path(self._id, peer)
+        await asyncio.sleep(airtime_s + (2 * path.delay_s if path else 0))
+        return True

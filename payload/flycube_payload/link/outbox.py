@@ -1,0 +1,68 @@
+"""Which queued object goes next, and when to call an absent peer again."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from random import Random
+
+from flycube_payload.store import Outgoing, Store
+
+#: After this long a transfer gives up the channel and competes for it again.
+TURN_S = 45.0
+#: An object this short goes out unannounced: a collision would cost little.
+BLIND_AIRTIME_S = 0.85
+_FIRST_BACKOFF_S = 0.1
+_LONGEST_BACKOFF_S = 30.0
+
+
+class OutboxWorker(ABC):
+    """Gives each object a turn. The real link and the modelled one differ only in `_serve`."""
+
+    def __init__(self, store: Store, random: Random) -> None:
+        self._store = store
+        self._random = random
+        self._waiting_s: dict[int, float] = {}
+        self._begun: set[int] = set()
+        #: For each peer that has not answered: how many turns in a row, and when to try again.
+        self._absent: dict[int, tuple[int, float]] = {}
+
+    @abstractmethod
+    async def _serve(self, outgoing: Outgoing, peers: list[int], is_fresh: bool) -> None:
+        """One turn. `is_fresh` says that the object is new and some peer is thought to be there."""
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            queued = self._store.outgoing()
+            now_s = loop.time()
+            self._waiting_s = {o.id: self._waiting_s.get(o.id, now_s) for o in queued}
+            self._begun &= self._waiting_s.keys()
+            # The longest waiting first, so that no object, large or new, can hold up another.
+            queued.sort(key=lambda o: (self._waiting_s[o.id], o.id in self._begun))
+            for outgoing in queued:
+                if peers := [peer for peer in outgoing.recipients if self._retry_s(peer) <= now_s]:
+                    is_fresh = outgoing.id not in self._begun and not set(peers) <= set(
+                        self._absent
+                    )
+                    await self._serve(outgoing, peers, is_fresh)
+                    self._waiting_s[outgoing.id] = loop.time()
+                    self._begun.add(outgoing.id)
+                    break
+            else:
+                retries_s = [self._retry_s(peer) for o in queued for peer in o.recipients]
+                await self._store.changed(min(retries_s) - now_s + 1e-3 if retries_s else None)
+
+    def _retry_s(self, peer: int) -> float:
+        return self._absent.get(peer, (0, -1.0))[1]
+
+    def _back_off(self, peer: int, poll_airtime_s: float) -> None:
+        misses = self._absent.get(peer, (0, 0.0))[0] + 1
+        # Calling an absent peer may take about 1% of the channel.
+        longest_s = min(300 * poll_airtime_s, _LONGEST_BACKOFF_S)
+        pause_s = min(_FIRST_BACKOFF_S * 2 ** min(misses, 16), longest_s)
+        now_s = asyncio.get_running_loop().time()
+        self._absent[peer] = (misses, now_s + pause_s * self._random.uniform(0.5, 1.5))
+
+    def _settle(self, outgoing: Outgoing, peer: int) -> None:
+        # The name may by now belong to another object.
+        if peer in self._store.owed(outgoing.id):
+            self._store.settle(outgoing.name, [peer])
