@@ -5,6 +5,9 @@ import hashlib
 import numpy as np
 from numpy.typing import NDArray
 
+#: Raw draws and their copies take six times the memory of the values.
+_BLOCK_VALUES = 2**16
+
 
 def stream(seed: int, *purpose: str | int) -> np.random.Generator:
     digest = hashlib.sha256("/".join(map(str, (seed, *purpose))).encode()).digest()
@@ -16,5 +19,9 @@ def portable_uniform(count: int, seed: int, *purpose: str | int) -> NDArray[np.f
 
     NumPy freezes PCG64's raw output but not its distributions, and the arithmetic here is exact.
     """
-    top_bits = stream(seed, *purpose).bit_generator.random_raw(count) >> np.uint64(40)
-    return top_bits.astype(np.float32) * np.float32(2**-23) - np.float32(1)
+    generator, values = stream(seed, *purpose).bit_generator, np.empty(count, np.float32)
+    for start in range(0, count, _BLOCK_VALUES):
+        block = values[start : start + _BLOCK_VALUES]
+        top_bits = generator.random_raw(len(block)) >> np.uint64(40)
+        block[:] = top_bits.astype(np.float32) * np.float32(2**-23) - np.float32(1)
+    return values

@@ -24,6 +24,8 @@ class Bowl:
     """Gradient descent on |w - target|^2 / 2, at a second a step."""
 
     size = SIZE
+    tensor_sizes = (SIZE,)
+    samples = 1
 
     def __init__(self, node_id):
         self._target = target(node_id)

@@ -48,7 +48,7 @@ def test_charged_products_match_torchs_own_count():
     network = Network(PLAN, EUROSAT)
     with FlopCounterMode(display=False) as counter:
         network.scores(np.zeros((1, 64, 64, 3), np.uint8)).sum().backward()
-    assert network.training_flops()[0] == counter.get_total_flops()
+    assert sum(flops.products for flops in network.tile_flops) == counter.get_total_flops()
 
 
 def test_steps_match_torch_optim(dataset):

@@ -40,6 +40,8 @@ class TracingLearner:
     """Each stint sets a value of its own to 1, so a model shows what weight each has in it."""
 
     size = MODEL_VALUES
+    tensor_sizes = (MODEL_VALUES,)
+    samples = 1
 
     def __init__(self, node_id: int, stints: dict[tuple[int, bytes], int]) -> None:
         self._node_id = node_id

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from flycube_payload.aggregate import Vector
 from flycube_payload.algorithms import quafl
+from flycube_payload.algorithms.buffers import agree
 from flycube_payload.codecs import Codec, make_codec
 from flycube_payload.data import Task, Tiles
 from flycube_payload.errors import InputError
@@ -38,7 +39,8 @@ async def fly_learner(node: Node, plan: Plan, learner: Learner) -> Weights:
             f"{plan.node_ids[0]} to {plan.node_ids[-1]}."
         )
     codec = make_codec(plan, learner.size)
-    return learner.weights(await ALGORITHMS[plan.algorithm.name](node, plan, learner, codec))
+    vector = await ALGORITHMS[plan.algorithm.name](node, plan, learner, codec)
+    return await agree(node, plan, learner, vector)
 
 
 def planned_rounds(plan: Plan) -> int:

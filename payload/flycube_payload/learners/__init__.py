@@ -1,5 +1,6 @@
 """What a satellite computes. Algorithms see only this protocol, and never import PyTorch."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -15,6 +16,14 @@ class Learner(Protocol):
     @property
     def size(self) -> int:
         """The length of the model's vector."""
+
+    @property
+    def tensor_sizes(self) -> Sequence[int]:
+        """The lengths of the tensors that lie one after another in the vector."""
+
+    @property
+    def samples(self) -> int:
+        """The tiles that this node holds."""
 
     def first_model(self) -> Vector:
         """A new copy of the model that all nodes start from."""

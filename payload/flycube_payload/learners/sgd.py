@@ -11,6 +11,7 @@ from flycube_payload.aggregate import Vector
 from flycube_payload.compute import Work
 from flycube_payload.data.dataset import Pixels, Task, Tiles
 from flycube_payload.errors import InputError
+from flycube_payload.models.custom import trust
 from flycube_payload.models.network import Network
 from flycube_payload.node import Weights
 from flycube_payload.plan import Plan
@@ -23,11 +24,14 @@ class SgdLearner:
     """Without tiles it can still make and name a model, which is all that a station needs."""
 
     def __init__(self, plan: Plan, task: Task, tiles: Tiles | None) -> None:
+        trust(plan.model.name)  # To fly a mission is to run its code.
         self._network = Network(plan, task)
         self._settings = plan.training
         self._tiles = tiles
         self._batch_size = min(plan.training.batch_size, len(tiles or ()))
-        self._tile_flops = sum(self._network.training_flops())
+        self._tile_flops = sum(flops.total for flops in self._network.tile_flops)
+        self.samples = len(tiles or ())
+        self.tensor_sizes = self._network.tensor_sizes
         self.size = self._network.size
 
     def first_model(self) -> Vector:

@@ -1,57 +1,79 @@
 """Joins a PyTorch module to the flat vector that algorithms and codecs work on."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from numpy.typing import NDArray
+from torch import Tensor
 
 from flycube_payload.aggregate import Vector
+from flycube_payload.compute import Work
 from flycube_payload.data.dataset import Indices, Pixels, Task, Tiles
-from flycube_payload.models.lenet5 import LeNet5
+from flycube_payload.errors import InputError
+from flycube_payload.models.catalogue import ARCHITECTURES, build
+from flycube_payload.models.first_weights import FirstWeights
+from flycube_payload.models.flops import FlopCounter, Flops
 from flycube_payload.node import Weights
 from flycube_payload.plan import Plan
-from flycube_payload.seeds import portable_uniform
 
-ARCHITECTURES: dict[str, Callable[[Task], nn.Module]] = {"lenet5": LeNet5}
 _PREDICTION_BATCH = 64
 
 
 class Network:
+    """Parameters live in the vector. Buffers, such as BatchNorm's statistics, stay out of it."""
+
     def __init__(self, plan: Plan, task: Task) -> None:
         torch.set_num_threads(plan.training.threads)
-        self.module = ARCHITECTURES[plan.model.name](task)
+        self._first = FirstWeights(lambda: build(plan.model.name, task), plan.seed)
+        self.module = self._first.module
         self.shapes = {name: tuple(p.shape) for name, p in self.module.named_parameters()}
-        self.size = sum(map(math.prod, self.shapes.values()))
-        self._seed = plan.seed
+        self.tensor_sizes = tuple(map(math.prod, self.shapes.values()))
+        self.size = sum(self.tensor_sizes)
+        saved = self.module.state_dict().keys()
+        self._buffer_names = [name for name, _ in self.module.named_buffers() if name in saved]
         self._task = task
+        # A user's network may call `view`, which needs the usual layout.
+        self._channels_last = plan.model.name in ARCHITECTURES
 
-    def weights(self, vector: Vector) -> Weights:
+    def parameters(self, vector: Vector) -> dict[str, Vector]:
         """Named views of `vector`."""
-        ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])
-        parts = zip(self.shapes.items(), np.split(vector, ends[:-1]), strict=True)
+        views = np.split(vector, np.cumsum(self.tensor_sizes)[:-1])
+        parts = zip(self.shapes.items(), views, strict=True)
         return {name: part.reshape(shape) for (name, shape), part in parts}
 
+    def buffers(self) -> dict[str, NDArray[Any]]:
+        """Copies of the module's buffers as they are now."""
+        return {name: self.module.get_buffer(name).numpy().copy() for name in self._buffer_names}
+
+    def weights(self, vector: Vector) -> Weights:
+        return {**self.parameters(vector), **self.buffers()}
+
     def first_vector(self) -> Vector:
-        """He-uniform weights and zero biases, the same on every node."""
-        vector = np.zeros(self.size, np.float32)
-        for name, tensor in self.weights(vector).items():
-            if tensor.ndim > 1:
-                bound = np.float32(math.sqrt(6 / tensor[0].size))
-                draws = portable_uniform(tensor.size, self._seed, "model", name)
-                tensor[...] = draws.reshape(tensor.shape) * bound
+        vector = np.empty(self.size, np.float32)
+        for name, tensor in self.parameters(vector).items():
+            self._first.fill(name, tensor)
         return vector
 
     def bind(self, weights: Weights) -> None:
-        """Make the module share these arrays' memory, so that training changes them in place."""
+        """Share the parameters' memory, so that training changes them in place. Copy any buffers."""
         for name, parameter in self.module.named_parameters():
             parameter.data = torch.from_numpy(np.require(weights[name], requirements="W"))
+        for name in weights.keys() & self._buffer_names:
+            self.module.get_buffer(name).numpy()[...] = weights[name]
+
+    def release(self) -> None:
+        """Let go of the bound arrays, so that their memory can be freed."""
+        for parameter in self.module.parameters():
+            parameter.data = torch.zeros(()).expand(parameter.shape)
 
     def scores(self, pixels: Pixels) -> Tensor:
         # A fixed scaling: statistics of the data would have to be agreed over the radio.
         tiles = torch.from_numpy(pixels).permute(0, 3, 1, 2).float().sub_(112).div_(64)
-        scores: Tensor = self.module(tiles)
+        scores: Tensor = self.module(tiles if self._channels_last else tiles.contiguous())
         return scores
 
     def predict(self, tiles: Tiles) -> Indices:
@@ -63,20 +85,34 @@ class Network:
                 labels[part] = self.scores(tiles.batch(part)[0]).argmax(1).numpy()
         return labels
 
-    def training_flops(self) -> tuple[int, int]:
-        """One tile's forward and backward operations: in products, and in all other array work."""
-        products, others = 0, 4 * math.prod(self._task.shape)  # Turn, convert, shift, scale.
+    @cached_property
+    def tile_flops(self) -> tuple[Flops, Flops]:
+        """One tile's operations, forward and backward."""
+        self.module.eval()
+        with torch.enable_grad(), FlopCounter() as counter:
+            self.scores(np.zeros((1, *self._task.shape), np.uint8))
+        return counter.forward, counter.backward
 
-        def count(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-            nonlocal products, others
-            if isinstance(layer, nn.Conv2d | nn.Linear):
-                # The output, the weights' gradient and, past the first layer, the input's.
-                passes = 3 if inputs[0].requires_grad else 2
-                products += passes * 2 * layer.weight[0].numel() * output.numel()
-                others += 2 * 3 * output.numel()  # Bias, pooling and activation, both ways.
 
-        hooks = [layer.register_forward_hook(count) for layer in self.module.modules()]
-        self.scores(np.zeros((1, *self._task.shape), np.uint8))
-        for hook in hooks:
-            hook.remove()
-        return products, others
+class NetworkClassifier:
+    """Raises InputError if the weights are not those of the plan's network."""
+
+    def __init__(self, plan: Plan, task: Task, weights: Weights) -> None:
+        self._network = network = Network(plan, task)
+        expected = {name: (shape, np.dtype(np.float32)) for name, shape in network.shapes.items()}
+        if _layout(weights) != expected | _layout(network.buffers()):
+            raise InputError(f"The model's tensors are not those of {plan.model.name}.")
+        network.bind(weights)
+        network.module.eval()
+
+    @property
+    def tile_work(self) -> Work:
+        return Work(self._network.tile_flops[0].total, samples=1)
+
+    def logits(self, pixels: Pixels) -> NDArray[np.float32]:
+        with torch.no_grad():
+            return self._network.scores(pixels).numpy()
+
+
+def _layout(weights: Weights) -> Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]]:
+    return {name: (tensor.shape, tensor.dtype) for name, tensor in weights.items()}

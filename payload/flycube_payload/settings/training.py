@@ -2,17 +2,32 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from flycube_payload.settings import Section
 
+NETWORKS = ("lenet5", "pi-cnn", "mobilenetv2", "resnet18", "densenet121")
+
 
 class ModelSettings(Section):
-    name: Literal["lenet5"] = Field(default="lenet5", description="The network.")
+    name: str = Field(
+        default="lenet5",
+        description=f"The network: {', '.join(NETWORKS)}, or your own as `module:function`.",
+    )
+
+    @field_validator("name")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        module, _, function = name.partition(":")
+        if name not in NETWORKS and not all(map(str.isidentifier, (*module.split("."), function))):
+            raise ValueError(f"{name!r} is none of {', '.join(NETWORKS)} or module:function")
+        return name
 
 
 class TrainingSettings(Section):
-    learner: Literal["sgd", "closed-form"] = Field(default="sgd", description="What a satellite computes.")
+    learner: Literal["sgd", "closed-form"] = Field(
+        default="sgd", description="What a satellite computes."
+    )
     local_steps: int = Field(
         default=100, ge=1, le=1_000_000, description="Batches between a satellite's exchanges."
     )

@@ -1,0 +1,57 @@
+"""Finds a user's own network, named `module:function`. Does not load PyTorch.
+
+A model file names its network too, and may come from anyone. So code is imported only for a name
+that the user has vouched for, by running a mission with it or through the environment.
+"""
+
+import os
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+from flycube_payload.data.dataset import Task
+from flycube_payload.errors import InputError
+
+TRUST_VARIABLE = "FLYCUBE_TRUST_MODEL"
+
+#: The names vouched for in this process, each with the folders of its missions.
+_trusted: dict[str, list[Path]] = {}
+
+
+def trust(name: str, *folders: Path) -> None:
+    """Allow `name` to be imported, from the usual places or these folders."""
+    known = _trusted.setdefault(name, [])
+    known.extend(folder.resolve() for folder in folders if folder.resolve() not in known)
+
+
+def find_builder(name: str) -> Callable[[Task], object]:
+    if name not in _trusted and os.environ.get(TRUST_VARIABLE) != name:
+        raise InputError(
+            f"This model's network is the Python code {name}, which loading it would run. "
+            f"If you trust that code, set {TRUST_VARIABLE}={name}."
+        )
+    module_name, function_name = name.split(":")
+    folders = [str(folder) for folder in (*_trusted.get(name, ()), Path.cwd())]
+    # Last, so that a stray file there cannot hide an installed package.
+    added = [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
+    sys.path.extend(added)
+    try:
+        module = import_module(module_name)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(
+            f"{error.name}."
+        ):
+            raise InputError(
+                f"model.name: the module {module_name} is not installed, on PYTHONPATH or in "
+                f"{' or '.join(dict.fromkeys(folders))}."
+            ) from error
+        raise InputError(f"model.name: importing {module_name} failed: {error!r}.") from error
+    finally:
+        for folder in added:
+            sys.path.remove(folder)
+    builder: Callable[[Task], object] | None = getattr(module, function_name, None)
+    if not callable(builder):
+        origin = getattr(module, "__file__", None) or module_name
+        raise InputError(f"model.name: {origin} has no function {function_name}.")
+    return builder

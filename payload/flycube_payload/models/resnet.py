@@ -1,0 +1,52 @@
+"""ResNet18 under torchvision's and timm's tensor names: 11,181,642 parameters for 10 classes."""
+
+from torch import Tensor, nn
+from torch.nn.functional import max_pool2d
+
+from flycube_payload.data.dataset import Task
+
+
+class _Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(outputs)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(outputs)
+        nn.init.zeros_(self.bn2.weight)  # The block starts as its shortcut, which trains faster.
+        self.downsample: nn.Module = nn.Identity()
+        if stride > 1:
+            self.downsample = nn.Sequential(
+                nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)
+            )
+
+    def forward(self, maps: Tensor) -> Tensor:
+        residual: Tensor = self.bn2(self.conv2(self.bn1(self.conv1(maps)).relu_()))
+        return residual.add_(self.downsample(maps)).relu_()
+
+
+def _stage(inputs: int, outputs: int, stride: int) -> nn.Sequential:
+    return nn.Sequential(_Block(inputs, outputs, stride), _Block(outputs, outputs, 1))
+
+
+class ResNet18(nn.Module):
+    """`stem` and `layer1` to `layer4` can be called one by one, each on the last one's output."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(task.shape[2], 64, 7, 2, 3, bias=False)
+        self.bn1 = nn.BatchNorm2d(64)
+        self.layer1 = _stage(64, 64, 1)
+        self.layer2 = _stage(64, 128, 2)
+        self.layer3 = _stage(128, 256, 2)
+        self.layer4 = _stage(256, 512, 2)
+        self.fc = nn.Linear(512, len(task.classes))
+
+    def stem(self, tiles: Tensor) -> Tensor:
+        # ReLU commutes with pooling, and has a quarter of the work after it.
+        return max_pool2d(self.bn1(self.conv1(tiles)), 3, 2, 1).relu_()
+
+    def forward(self, tiles: Tensor) -> Tensor:
+        maps = self.layer4(self.layer3(self.layer2(self.layer1(self.stem(tiles)))))
+        scores: Tensor = self.fc(maps.mean((2, 3)))
+        return scores
