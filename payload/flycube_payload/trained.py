@@ -2,22 +2,21 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import BaseModel, PositiveInt, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from flycube_payload.classifier import make_classifier
 from flycube_payload.data import Dataset, Task, Tiles
 from flycube_payload.errors import InputError
 from flycube_payload.node import Weights
 from flycube_payload.plan import Plan
 
-if TYPE_CHECKING:
-    from flycube_payload.models.network import Network
-
 FORMAT_VERSION = 1
+#: The most that a classifier takes at once.
+BATCH_TILES = 64
 # safetensors writes several keys in random order; with one, equal models make equal files.
 _METADATA_KEY = "flycube"
 
@@ -49,9 +48,13 @@ def save_model(path: Path, weights: Weights, plan: Plan, task: Task, synthetic: 
         shape=task.shape,
         synthetic=synthetic,
     )
+    # A folder on one node is no part of the model, and would make the nodes' files differ.
+    text = metadata.model_dump_json(exclude={"plan": {"data": {"new_tiles"}}})
+    # safetensors copies an array's memory as it lies, whatever its strides.
+    tensors = {name: np.asarray(tensor, order="C") for name, tensor in weights.items()}
     draft = path.with_name(path.name + ".part")
     try:
-        draft.write_bytes(save(dict(weights), {_METADATA_KEY: metadata.model_dump_json()}))
+        draft.write_bytes(save(tensors, {_METADATA_KEY: text}))
         draft.replace(path)
     except OSError as error:
         raise InputError(f"Cannot write the model {path}: {error.strerror}.") from error
@@ -78,16 +81,18 @@ def load_model(path: Path) -> TrainedModel:
 
 def accuracy(plan: Plan, task: Task, weights: Weights, tiles: Tiles) -> float:
     """The fraction of `tiles` labelled rightly. Their classes must be the task's, in order."""
-    return float(np.mean(_network(plan, task, weights).predict(tiles) == tiles.labels))
+    classifier = make_classifier(plan, task, weights)
+    right = 0
+    for start in range(0, len(tiles), BATCH_TILES):
+        pixels, labels = tiles.batch(slice(start, start + BATCH_TILES))
+        right += int(np.count_nonzero(classifier.logits(pixels).argmax(axis=1) == labels))
+    return right / len(tiles)
 
 
 def score(model: TrainedModel, dataset: Dataset) -> float:
-    """Accuracy on all of other data, matching classes by name.
-
-    Open `dataset` with `model.plan`, so that its tiles are resized as in training.
-    """
+    """Accuracy on all of other data, matching classes by name, in any letter case."""
     known = model.task.classes
-    if unknown := [name for name in dataset.classes if name not in known]:
+    if unknown := dataset.classes_outside(known):
         origin = "It learned synthetic tiles of" if model.synthetic else "Its classes are"
         raise InputError(
             f"The model does not know the classes {', '.join(unknown)}. "
@@ -98,18 +103,5 @@ def score(model: TrainedModel, dataset: Dataset) -> float:
         raise InputError(
             f"The model takes tiles of {taken} (height, width, channels), and these are {given}."
         )
-    labels = np.array([known.index(name) for name in dataset.classes])[dataset.labels]
-    everything = Tiles(dataset, np.arange(len(dataset)))
-    predicted = _network(model.plan, model.task, model.weights).predict(everything)
-    return float(np.mean(predicted == labels))
-
-
-def _network(plan: Plan, task: Task, weights: Weights) -> "Network":
-    from flycube_payload.models.network import Network  # Loads PyTorch.
-
-    network = Network(plan, task)
-    shapes = {name: tensor.shape for name, tensor in weights.items() if tensor.dtype == np.float32}
-    if shapes != network.shapes:
-        raise InputError(f"The model's tensors are not those of {plan.model.name}.")
-    network.bind(weights)
-    return network
+    everything = Tiles(dataset.with_classes(known), np.arange(len(dataset)))
+    return accuracy(model.plan, model.task, model.weights, everything)

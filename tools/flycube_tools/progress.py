@@ -52,7 +52,7 @@ def show_progress(rounds: int) -> Iterator[Callable[[Logbook], None]]:
 
 
 @contextmanager
-def show_decoding() -> Iterator[Callable[[int, int], None]]:
+def show_decoding() -> Iterator[Callable[[int, int | None], None]]:
     """A bar that appears only if tiles have to be decoded."""
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:

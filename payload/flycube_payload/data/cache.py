@@ -8,38 +8,29 @@ import mmap
 import os
 import struct
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO
 
 import msgpack
 import numpy as np
 
-from flycube_payload.data.dataset import Dataset, Pixels
+from flycube_payload.data.dataset import Dataset, Origins
+from flycube_payload.data.files import File
+from flycube_payload.data.pictures import resize
+from flycube_payload.data.source import Source
 from flycube_payload.errors import InputError
+from flycube_payload.settings.data import class_key
 
-FORMAT_VERSION = 1
+#: Raise it whenever a reader would give other tiles for the same files.
+FORMAT_VERSION = 2
 _INDEX_LENGTH = struct.Struct("<Q")
+# Folder names need not be valid UTF-8.
+_ANY_NAME = "surrogateescape"
 
-#: Called with the tiles done and their total.
-Progress = Callable[[int, int], None]
-
-
-class Source(Protocol):
-    """A data set in some format, found but not yet decoded."""
-
-    @property
-    def files(self) -> Sequence[Path]:
-        """A change to any of these makes the cached copy stale."""
-
-    @property
-    def variant(self) -> str:
-        """Names the reader and every setting that changes the decoded tiles."""
-
-    def __len__(self) -> int: ...
-
-    def decode(self) -> Iterator[tuple[str, Pixels]]:
-        """Each tile's class and pixels, all of one shape, in a fixed order."""
+#: Called with the tiles done, and their total if the format tells it beforehand.
+Progress = Callable[[int, int | None], None]
 
 
 def cache_folder() -> Path:
@@ -48,11 +39,16 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "flycube"
 
 
-def open_cached(origin: Path, source: Source, progress: Progress | None) -> Dataset:
-    family = _digest([origin.resolve(), source.variant])
-    stamps = ((file.resolve(), file.stat()) for file in source.files)
-    state = _digest([(file, stat.st_size, stat.st_mtime_ns) for file, stat in stamps])
-    path = cache_folder() / f"{family}-{state}.v{FORMAT_VERSION}.tiles"
+def open_cached(
+    origin: Path,
+    files: Iterable[File],
+    tile_px: int,
+    finding: AbstractContextManager[Source],
+    progress: Progress | None,
+) -> Dataset:
+    """`finding` is entered only if `files` changed, so a later run opens no archive."""
+    family = _digest([origin.resolve(), tile_px])
+    path = cache_folder() / f"{family}-{_digest(map(_stamp, files))}.v{FORMAT_VERSION}.tiles"
     try:
         return _map(path)
     except (OSError, ValueError, TypeError, KeyError, struct.error):
@@ -63,8 +59,8 @@ def open_cached(origin: Path, source: Source, progress: Progress | None) -> Data
             stale.unlink(missing_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix="decoding-") as scratch:
             draft = Path(scratch, path.name)
-            with draft.open("wb") as file:
-                _write(file, source, progress)
+            with draft.open("wb") as file, finding as source:
+                _write(file, origin, source, tile_px, progress)
             draft.replace(path)
     except OSError as error:
         raise InputError(
@@ -74,20 +70,51 @@ def open_cached(origin: Path, source: Source, progress: Progress | None) -> Data
     return _map(path)
 
 
-def _digest(facts: Sequence[object]) -> str:
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+def _stamp(file: File) -> tuple[str, int, int]:
+    status = (file.container.path / file.member).stat()
+    return file.member, status.st_size, status.st_mtime_ns
 
 
-def _write(file: IO[bytes], source: Source, progress: Progress | None) -> None:
-    names = []
-    for name, pixels in source.decode():
+def _digest(facts: Iterable[object]) -> str:
+    digest = hashlib.sha256()
+    for fact in facts:
+        digest.update(ascii(fact).encode() + b"\n")
+    return digest.hexdigest()[:16]
+
+
+def _write(
+    file: IO[bytes], origin: Path, source: Source, tile_px: int, progress: Progress | None
+) -> None:
+    names: dict[str, int] = {}
+    owner_numbers: dict[str, int] = {}
+    labels, owners, for_testing = [], [], bytearray()
+    shape = None
+    for sample in source.samples:
+        pixels = resize(sample.pixels, tile_px, tile_px) if tile_px else sample.pixels
+        if (shape := shape or pixels.shape) != pixels.shape:
+            raise InputError(f"The tiles in {origin} differ in size. Set data.tile_px.")
         file.write(pixels.tobytes())
-        names.append(name)
+        labels.append(names.setdefault(sample.label, len(names)))
+        owners.append(owner_numbers.setdefault(sample.owner, len(owner_numbers)))
+        for_testing.append(sample.for_testing)
         if progress:
-            progress(len(names), len(source))
-    classes, labels = np.unique(names, return_inverse=True)
+            progress(len(labels), source.count)
+    if not labels:
+        raise InputError(f"The files in {origin} hold no tiles.")
+    spellings = {class_key(name): name for name in sorted(names, reverse=True)}
+    classes = sorted(spellings.values())
+    numbers = {name: number for number, name in enumerate(classes)}
+    renumbered = [numbers[spellings[class_key(name)]] for name in names]
     index = msgpack.packb(
-        {"classes": classes.tolist(), "shape": pixels.shape, "labels": labels.tolist()}
+        {
+            "classes": classes,
+            "shape": shape,
+            "labels": [renumbered[label] for label in labels],
+            "owner_names": list(owner_numbers),
+            "owners": owners,
+            "for_testing": for_testing,
+        },
+        unicode_errors=_ANY_NAME,
     )
     file.write(index + _INDEX_LENGTH.pack(len(index)))
     file.flush()
@@ -101,7 +128,12 @@ def _map(path: Path) -> Dataset:
     index_start = index_end - _INDEX_LENGTH.unpack_from(mapping, index_end)[0]
     if index_start <= 0:
         raise ValueError("the index is longer than the file")
-    index = msgpack.unpackb(mapping[index_start:index_end])
+    index = msgpack.unpackb(mapping[index_start:index_end], unicode_errors="replace")
     labels = np.array(index["labels"], np.int64)
     pixels = np.frombuffer(mapping, np.uint8, index_start).reshape(len(labels), *index["shape"])
-    return Dataset(tuple(index["classes"]), pixels, labels, mapping=mapping)
+    origins = Origins(
+        tuple(index["owner_names"]),
+        np.array(index["owners"], np.int64),
+        np.frombuffer(index["for_testing"], np.bool_),
+    )
+    return Dataset(tuple(index["classes"]), pixels, labels, mapping=mapping, origins=origins)

@@ -1,10 +1,13 @@
 """Labelled tiles, and views of some of them."""
 
 import mmap
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from flycube_payload.settings.data import class_key
 
 #: Height, width, channels.
 Shape = tuple[int, int, int]
@@ -23,6 +26,16 @@ class Task:
     shape: Shape
 
 
+@dataclass(frozen=True)
+class Origins:
+    """Where each tile came from."""
+
+    #: Writers, or the folders above the class folders. "" is nobody.
+    owner_names: tuple[str, ...]
+    owners: Indices
+    for_testing: NDArray[np.bool_]
+
+
 class Dataset:
     """Tiles in memory, or in the file mapping that `pixels` views."""
 
@@ -33,11 +46,13 @@ class Dataset:
         labels: Indices,
         synthetic: bool = False,
         mapping: mmap.mmap | None = None,
+        origins: Origins | None = None,
     ) -> None:
         self.classes = classes
         self.shape: Shape = (pixels.shape[1], pixels.shape[2], pixels.shape[3])
         self.labels = labels
         self.synthetic = synthetic
+        self.origins = origins or Origins(("",), np.zeros_like(labels), np.zeros_like(labels, bool))
         self._pixels = pixels
         self._mapping = mapping
 
@@ -47,6 +62,16 @@ class Dataset:
     @property
     def task(self) -> Task:
         return Task(self.classes, self.shape)
+
+    def classes_outside(self, classes: Sequence[str]) -> list[str]:
+        known = set(map(class_key, classes))
+        return [name for name in self.classes if class_key(name) not in known]
+
+    def with_classes(self, classes: tuple[str, ...]) -> "Dataset":
+        """The same tiles, numbered by a list that has all of their classes."""
+        numbers = {class_key(name): number for number, name in enumerate(classes)}
+        labels = np.array([numbers[class_key(name)] for name in self.classes])[self.labels]
+        return Dataset(classes, self._pixels, labels, self.synthetic, self._mapping, self.origins)
 
     def read(self, indices: Indices) -> Pixels:
         """A copy of these tiles. Mapped pages are given back, because they count as memory."""

@@ -1,160 +1,91 @@
-"""Reads a folder of class folders, a ZIP of one, or a folder of such ZIPs."""
+"""Reads folders of images that are named after their classes."""
 
-import io
-import os
-import zlib
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from itertools import groupby
 from statistics import mode
-from zipfile import BadZipFile, ZipFile
 
-import numpy as np
-from PIL import Image, UnidentifiedImageError
-
-from flycube_payload.data.dataset import Pixels
+from flycube_payload.data.dataset import Shape
+from flycube_payload.data.files import File, archive_stem
+from flycube_payload.data.pictures import MAX_SIDE_PX, is_image, read_picture, read_tile
+from flycube_payload.data.source import TEST_FOLDERS, TRAINING_FOLDERS, Sample, Source
 from flycube_payload.errors import InputError
-from flycube_payload.settings.data import DataSettings
 
-SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
-MAX_SIDE_PX = 256
-MAX_IMAGE_BYTES = 64 * 2**20
 _SURVEYED_IMAGES = 500
-_GREY_MODES = {"1", "L", "LA", "I;16", "I;16L", "I;16B"}
-# Pillow and zipfile have no common error; RuntimeError is an encrypted member.
-_DECODING_ERRORS = (
-    OSError,
-    ValueError,
-    SyntaxError,
-    EOFError,
-    RuntimeError,
-    BadZipFile,
-    zlib.error,
-    Image.DecompressionBombError,
-)
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _Place:
     label: str
-    container: Path
-    member: str
+    owner: str
+    for_testing: bool
 
 
-class ImageSource:
-    def __init__(self, entries: list[_Entry], archives: list[Path], tile_px: int) -> None:
-        # One order however the set is packed, so that a seed gives the same split.
-        self._entries = sorted(entries, key=lambda e: (e.label, PurePosixPath(e.member).name))
-        self._archives = archives
-        self._tile_px = tile_px
-        self.files = archives or [entry.container / entry.member for entry in self._entries]
-        self.variant = f"images/{tile_px}"
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def decode(self) -> Iterator[tuple[str, Pixels]]:
-        size, colour_mode = self._survey()
-        for entry, image in zip(self._entries, self._load(self._entries), strict=True):
-            fitted = image.convert(colour_mode).resize(size, Image.Resampling.BILINEAR)
-            yield entry.label, np.atleast_3d(np.asarray(fitted))
-
-    def _survey(self) -> tuple[tuple[int, int], str]:
-        """The commonest size, and whether there is colour, from an even sample."""
-        sample = self._entries[:: max(1, len(self) // _SURVEYED_IMAGES)]
-        sizes, modes = zip(*((image.size, image.mode) for image in self._load(sample)), strict=True)
-        width, height = (self._tile_px, self._tile_px) if self._tile_px else mode(sizes)
-        if max(width, height) > MAX_SIDE_PX:
-            raise InputError(
-                f"The images are {width}x{height} pixels, and a tile's side is at most "
-                f"{MAX_SIDE_PX}. Set data.tile_px (64, say) to scale them down."
-            )
-        return (width, height), "L" if set(modes) <= _GREY_MODES else "RGB"
-
-    def _load(self, entries: list[_Entry]) -> Iterator[Image.Image]:
-        archives = {path: ZipFile(path) for path in self._archives}
-        try:
-            for entry in entries:
-                yield _load_image(entry, archives.get(entry.container))
-        finally:
-            for archive in archives.values():
-                archive.close()
-
-
-def _load_image(entry: _Entry, archive: ZipFile | None) -> Image.Image:
-    path = entry.container / entry.member
-    try:
-        file_bytes = archive.getinfo(entry.member).file_size if archive else path.stat().st_size
-        if file_bytes > MAX_IMAGE_BYTES:
-            raise ValueError(f"it is larger than {MAX_IMAGE_BYTES // 2**20} MiB")
-        image = Image.open(io.BytesIO(archive.read(entry.member) if archive else path.read_bytes()))
-        image.load()
-        if image.mode in ("I", "F"):
-            raise ValueError("it has 32-bit pixels, and only 8 and 16 bits are read")
-    except _DECODING_ERRORS as error:
-        unknown = isinstance(error, UnidentifiedImageError)
-        reason = "it is damaged, or not a grey or RGB image" if unknown else error
-        raise InputError(f"Cannot read the image {path}: {reason}.") from error
-    if image.mode.startswith("I;16"):
-        # Pillow's own conversion would clip at 255.
-        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return image
-
-
-def find_images(path: Path, settings: DataSettings) -> ImageSource | None:
-    # Unpacked folders win over ZIPs beside them, which most likely hold the same tiles.
-    if path.is_dir() and (entries := _label(path, _walk(path))):
-        return ImageSource(entries, [], settings.tile_px)
-    archives = [
-        file
-        for file in (sorted(path.iterdir()) if path.is_dir() else [path])
-        if file.suffix.lower() == ".zip" and file.is_file() and not _is_clutter(file.name)
+def find_images(files: Sequence[File], tile_px: int) -> Source | None:
+    entries = [
+        entry
+        for _, together in groupby(filter(is_image, files), lambda file: file.container)
+        for entry in _place_images(list(together))
     ]
-    entries = [entry for archive in archives for entry in _label(archive, _list_archive(archive))]
-    return ImageSource(entries, archives, settings.tile_px) if entries else None
+    if not entries:
+        return None
+    # One order however the set is packed, so that a seed gives the same split.
+    entries.sort(key=lambda entry: f"{entry[0].label}\0{entry[1].name}")
+
+    def samples() -> Iterator[Sample]:
+        surveyed = entries[:: max(1, len(entries) // _SURVEYED_IMAGES)]
+        shape = _common_shape([file for _, file in surveyed], tile_px)
+        for place, file in entries:
+            yield Sample(place.label, read_tile(file, shape), place.owner, place.for_testing)
+
+    return Source(samples(), len(entries))
 
 
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+def _place_images(images: list[File]) -> list[tuple[_Place, File]]:
+    """Class folders lie at the depth that holds most images. Images above them are strays.
 
+    Folders such as train/ and test/ do not count towards the depth.
+    """
+    stem = archive_stem(images[0].container.path.name)
+    counts = Counter(tuple(file.folders) for file in images)
+    beside_classes = {path[:-1] for path in counts if path and not _is_split(path[-1])}
 
-def _walk(root: Path) -> Iterator[str]:
-    def fail(error: OSError) -> None:
-        raise error
+    def named(path: tuple[str, ...]) -> list[str]:
+        # Beside car/ and bus/, a folder of images called train/ is a class.
+        is_class = bool(path) and path[:-1] in beside_classes
+        last = [name for name in path[-1:] if is_class or not _is_split(name)]
+        return [name for name in path[:-1] if not _is_split(name)] + last
 
-    visited = set()
-    for folder, subfolders, names in os.walk(root, onerror=fail, followlinks=True):
-        real = Path(folder).resolve()
-        if real in visited:  # A symbolic link leads back here.
-            subfolders.clear()
-            continue
-        visited.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not _is_clutter(name))
-        relative = Path(folder).relative_to(root).as_posix()
-        yield from (f"{relative}/{name}" for name in sorted(names))
-
-
-def _list_archive(path: Path) -> list[str]:
-    try:
-        with ZipFile(path) as archive:
-            return [member.filename for member in archive.infolist() if not member.is_dir()]
-    except BadZipFile as error:
-        raise InputError(f"{path} is not a whole ZIP archive: {error}.") from error
-
-
-def _label(container: Path, members: Iterable[str]) -> list[_Entry]:
-    """Class folders lie at the depth that holds most images. Images above them are strays."""
-    images = {}
-    for member in members:
-        path = PurePosixPath(member.replace("\\", "/"))
-        if path.suffix.lower() in SUFFIXES and not any(map(_is_clutter, path.parts)):
-            images[member] = path.parts[:-1]
-    depths = sorted((len(folders) for folders in images.values() if folders), reverse=True)
+    depths: Counter[int] = Counter()
+    for path, count in counts.items():
+        depths[len(named(path))] += count
+    del depths[0]
     if not depths:
         return []
-    depth = mode(depths)
-    return [
-        _Entry(folders[depth - 1], container, member)
-        for member, folders in images.items()
-        if len(folders) >= depth
-    ]
+    depth = max(depths, key=lambda depth: (depths[depth], depth))
+    places = {}
+    for path in counts:
+        if len(names := named(path)) >= depth:
+            outer = [stem] if stem else []
+            label = names[depth - 1]
+            owner = [name for name in outer if not _is_split(name)] + names[: depth - 1]
+            splits = Counter([*outer, *path]) - Counter(names)
+            for_testing = any(name.lower() in TEST_FOLDERS for name in splits)
+            places[path] = _Place(label, "/".join(owner), for_testing)
+    return [(place, file) for file in images if (place := places.get(tuple(file.folders)))]
+
+
+def _is_split(folder: str) -> bool:
+    return folder.lower() in TRAINING_FOLDERS | TEST_FOLDERS
+
+
+def _common_shape(files: list[File], tile_px: int) -> Shape:
+    shapes = [read_picture(file).shape for file in files]
+    height, width = (tile_px, tile_px) if tile_px else mode(shape[:2] for shape in shapes)
+    if max(width, height) > MAX_SIDE_PX:
+        raise InputError(
+            f"The images are {width}x{height} pixels, and a tile's side is at most "
+            f"{MAX_SIDE_PX}. Set data.tile_px (64, say) to scale them down."
+        )
+    return height, width, mode([shape[2] for shape in shapes if shape[2] > 1] or [1])
