@@ -1,4 +1,4 @@
-"""The `modelled` fidelity: real stores and objects, and the emulated link's time without its frames."""
+"""The `modelled` fidelity: real stores and objects, and the link's timing without its frames."""
 
 from collections.abc import Sequence
 from random import Random
