@@ -48,7 +48,10 @@ def test_charged_products_match_torchs_own_count():
     network = Network(PLAN, EUROSAT)
     with FlopCounterMode(display=False) as counter:
         network.scores(np.zeros((1, 64, 64, 3), np.uint8)).sum().backward()
-    assert sum(flops.products for flops in network.tile_flops) == counter.get_total_flops()
+    assert (
+        network.tile_cost.forward.products + network.tile_cost.backward.products
+        == counter.get_total_flops()
+    )
 
 
 def test_steps_match_torch_optim(dataset):

@@ -1,15 +1,17 @@
 """What a satellite computes. Algorithms see only this protocol, and never import PyTorch."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from flycube_payload.aggregate import Vector
 from flycube_payload.compute import Work
 from flycube_payload.data import Task, Tiles
+from flycube_payload.models.moments import VARIANCE
 from flycube_payload.node import Weights
 from flycube_payload.plan import Plan
+from flycube_payload.seeds import stream
 
 
 class Learner(Protocol):
@@ -41,7 +43,38 @@ class Learner(Protocol):
     def weights(self, model: Vector) -> Weights: ...
 
 
+@runtime_checkable
+class BufferedLearner(Protocol):
+    """A learner whose weights may include buffers: tensors that are not in the vector."""
+
+    def buffers(self) -> Weights:
+        """The buffers as this node holds them."""
+
+    def measure_buffers(
+        self, model: Vector, agreed: Weights | None, random: np.random.Generator
+    ) -> Weights:
+        """The buffers that suit `model` on this node's tiles, given the last agreed ones."""
+
+    def measuring_work(self) -> Work: ...
+
+
 def make_learner(plan: Plan, task: Task, tiles: Tiles | None) -> Learner:
     from flycube_payload.learners.sgd import SgdLearner  # Loads PyTorch.
 
     return SgdLearner(plan, task, tiles)
+
+
+def recalibrated(plan: Plan, task: Task, weights: Weights, tiles: Tiles) -> Weights:
+    """`weights` with BatchNorm statistics from some of these training tiles, for an observer.
+
+    Until a mission ends, a node's own statistics are stale, and a station has none.
+    """
+    if not any(name.endswith(VARIANCE) for name in weights):
+        return weights
+    from flycube_payload.models import statistics  # Loads PyTorch.
+    from flycube_payload.models.network import Network
+
+    network, random = Network(plan, task), stream(plan.seed, "statistics", "observer")
+    network.bind(weights)
+    count = plan.training.statistics_tiles
+    return {**weights, **statistics.measure(network, tiles, count, random, by_batch=True)}

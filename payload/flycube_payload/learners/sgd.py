@@ -1,6 +1,6 @@
-"""Minibatch SGD with momentum. The step is written out because torch.optim is slow to import."""
+"""Minibatch SGD on any network, within the Pi's memory."""
 
-import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -9,15 +9,14 @@ from torch.nn.functional import cross_entropy
 
 from flycube_payload.aggregate import Vector
 from flycube_payload.compute import Work
-from flycube_payload.data.dataset import Pixels, Task, Tiles
+from flycube_payload.data.dataset import Indices, Pixels, Task, Tiles
 from flycube_payload.errors import InputError
+from flycube_payload.learners.step import LARGE_MODEL_PARAMETERS, Stepper, step_flops
+from flycube_payload.models import statistics
 from flycube_payload.models.custom import trust
 from flycube_payload.models.network import Network
 from flycube_payload.node import Weights
 from flycube_payload.plan import Plan
-
-# For each parameter: the norm takes two operations, momentum three and the step two.
-_STEP_FLOPS = 7
 
 
 class SgdLearner:
@@ -25,14 +24,19 @@ class SgdLearner:
 
     def __init__(self, plan: Plan, task: Task, tiles: Tiles | None) -> None:
         trust(plan.model.name)  # To fly a mission is to run its code.
-        self._network = Network(plan, task)
+        self._network = network = Network(plan, task)
         self._settings = plan.training
         self._tiles = tiles
-        self._batch_size = min(plan.training.batch_size, len(tiles or ()))
-        self._tile_flops = sum(flops.total for flops in self._network.tile_flops)
+        self.size = network.size
+        self.tensor_sizes = network.tensor_sizes
         self.samples = len(tiles or ())
-        self.tensor_sizes = self._network.tensor_sizes
-        self.size = self._network.size
+        self._is_large = self.size > LARGE_MODEL_PARAMETERS
+        self._has_norms = bool(statistics.adaptive_norms(network))
+        self._cost = network.tile_cost
+        self._batch_size = min(plan.training.batch_size, self.samples)
+        fitting = max(1, int(plan.training.activation_mib * 2**20 / self._cost.activation_bytes))
+        # None of one tile, which BatchNorm cannot normalise.
+        self._micro_batches = max(1, min(-(-self._batch_size // fitting), self._batch_size // 2))
 
     def first_model(self) -> Vector:
         return self._network.first_vector()
@@ -42,46 +46,69 @@ class SgdLearner:
 
     def training_work(self, steps: int) -> Work:
         samples = steps * self._batch_size
-        return Work(samples * self._tile_flops + steps * _STEP_FLOPS * self.size, samples)
+        tile_flops = self._cost.forward.total + self._cost.backward.total
+        # Further micro-batches each take a step in a large model, and are summed in a small one.
+        flops = step_flops(self._settings)
+        flops += (self._micro_batches - 1) * (flops if self._is_large else 1)
+        return Work(samples * tile_flops + steps * flops * self.size, samples)
 
     def train(
         self, model: Vector, steps: int, progress: float, random: np.random.Generator
     ) -> None:
-        if not self._tiles:
-            raise InputError("This satellite has no tiles to train on.")
-        settings = self._settings
+        settings, network = self._settings, self._network
         rate = settings.learning_rate * (1 - progress * (1 - settings.final_rate_fraction))
-        self._network.bind(self.weights(model))
-        parameters: list[Tensor] = list(self._network.module.train().parameters())
-        velocities = [torch.zeros_like(parameter) for parameter in parameters]
-        waiting = np.empty(0, np.int64)
-        for _ in range(steps):
-            if len(waiting) < self._batch_size:
-                waiting = random.permutation(len(self._tiles))
-            pixels, labels = self._tiles.batch(waiting[: self._batch_size])
-            waiting = waiting[self._batch_size :]
-            if settings.augment:
-                pixels = _turn(pixels, random)
-            loss = cross_entropy(self._network.scores(pixels), torch.from_numpy(labels))
-            self._step(parameters, velocities, torch.autograd.grad(loss, parameters), rate)
-        if not np.isfinite(model).all():
+        trainable = [part for part in network.module.train().parameters() if part.requires_grad]
+        stepper = Stepper(trainable, settings, rate)
+        step = stepper.step_tensor_by_tensor if self._is_large else stepper.step
+        with network.bound(network.parameters(model)), torch.random.fork_rng(devices=()):
+            # For dropout. A child generator leaves the batches' stream as it is.
+            torch.default_generator.manual_seed(int(random.spawn(1)[0].integers(2**63)))
+            for pixels, labels in self._batches(steps, random):
+                step(self._losses(pixels, labels))
+        # Unlike `isfinite`, these make no array as long as the model. Both pass a NaN on.
+        if not np.isfinite([model.min(), model.max()]).all():
             raise InputError(
                 f"Training diverged. Lower training.learning_rate from {settings.learning_rate}."
             )
 
-    def _step(
-        self,
-        parameters: list[Tensor],
-        velocities: list[Tensor],
-        gradients: tuple[Tensor, ...],
-        rate: float,
-    ) -> None:
-        limit = self._settings.max_gradient_norm
-        norm = math.hypot(*(float(torch.linalg.vector_norm(part)) for part in gradients))
-        scale = limit / max(limit, norm)
-        for parameter, velocity, gradient in zip(parameters, velocities, gradients, strict=True):
-            velocity.mul_(self._settings.momentum).add_(gradient, alpha=scale)
-            parameter.data.sub_(velocity, alpha=rate)
+    def buffers(self) -> Weights:
+        return self._network.buffers()
+
+    def measuring_work(self) -> Work:
+        samples = min(self.samples, self._settings.statistics_tiles) * self._has_norms
+        return Work(samples * (self._cost.forward.total + self._cost.forward.others), samples)
+
+    def measure_buffers(
+        self, model: Vector, agreed: Weights | None, random: np.random.Generator
+    ) -> Weights:
+        network, count = self._network, self._settings.statistics_tiles
+        if not self._has_norms:
+            return network.buffers()
+        with network.bound({**network.parameters(model), **(agreed or {})}):
+            return statistics.measure(network, self._own_tiles, count, random, by_batch=not agreed)
+
+    @property
+    def _own_tiles(self) -> Tiles:
+        if not self._tiles:
+            raise InputError("This satellite has no tiles to train on.")
+        return self._tiles
+
+    def _batches(self, steps: int, random: np.random.Generator) -> Iterator[tuple[Pixels, Indices]]:
+        tiles, size = self._own_tiles, self._batch_size
+        waiting = np.empty(0, np.int64)
+        for _ in range(steps):
+            if len(waiting) < size:
+                waiting = random.permutation(len(tiles))
+            chosen, waiting = waiting[:size], waiting[size:]
+            pixels, labels = tiles.batch(
+                statistics.at_least_two(chosen) if self._has_norms else chosen
+            )
+            yield _turn(pixels, random) if self._settings.augment else pixels, labels
+
+    def _losses(self, pixels: Pixels, labels: Indices) -> Iterator[tuple[Tensor, float]]:
+        for part in np.array_split(np.arange(len(labels)), self._micro_batches):
+            scores = self._network.scores(pixels[part])
+            yield cross_entropy(scores, torch.from_numpy(labels[part])), len(part) / len(labels)
 
 
 def _turn(pixels: Pixels, random: np.random.Generator) -> Pixels:

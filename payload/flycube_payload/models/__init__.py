@@ -1,1 +1,1 @@
-"""The networks. Every module below this one imports PyTorch."""
+"""The networks. Modules below this one import PyTorch, unless they say otherwise."""

@@ -1,7 +1,9 @@
 """Joins a PyTorch module to the flat vector that algorithms and codecs work on."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +23,14 @@ from flycube_payload.node import Weights
 from flycube_payload.plan import Plan
 
 _PREDICTION_BATCH = 64
+
+
+@dataclass(frozen=True)
+class TileCost:
+    forward: Flops
+    backward: Flops
+    #: What the forward pass keeps for the backward one.
+    activation_bytes: int
 
 
 class Network:
@@ -59,16 +69,22 @@ class Network:
         return vector
 
     def bind(self, weights: Weights) -> None:
-        """Share the parameters' memory, so that training changes them in place. Copy any buffers."""
+        """Share the parameters' memory, so that training changes them in place. Copy buffers."""
         for name, parameter in self.module.named_parameters():
             parameter.data = torch.from_numpy(np.require(weights[name], requirements="W"))
         for name in weights.keys() & self._buffer_names:
             self.module.get_buffer(name).numpy()[...] = weights[name]
 
-    def release(self) -> None:
-        """Let go of the bound arrays, so that their memory can be freed."""
-        for parameter in self.module.parameters():
-            parameter.data = torch.zeros(()).expand(parameter.shape)
+    @contextmanager
+    def bound(self, weights: Weights) -> Iterator[None]:
+        """`bind` for a while, so that the module does not keep the arrays alive."""
+        earlier = {parameter: parameter.data for parameter in self.module.parameters()}
+        self.bind(weights)
+        try:
+            yield
+        finally:
+            for parameter, values in earlier.items():
+                parameter.data = values
 
     def scores(self, pixels: Pixels) -> Tensor:
         # A fixed scaling: statistics of the data would have to be agreed over the radio.
@@ -86,12 +102,27 @@ class Network:
         return labels
 
     @cached_property
-    def tile_flops(self) -> tuple[Flops, Flops]:
-        """One tile's operations, forward and backward."""
+    def tile_cost(self) -> TileCost:
+        kept: dict[int, int] = {}
+        vector = np.zeros(self.size, np.float32)  # Only read, so its pages take no memory.
+        start, end = np.lib.array_utils.byte_bounds(vector)
+
+        def keep(tensor: Tensor) -> Tensor:
+            storage = tensor.untyped_storage()
+            if not start <= storage.data_ptr() < end:
+                kept[storage.data_ptr()] = storage.nbytes()
+            return tensor.detach()
+
         self.module.eval()
-        with torch.enable_grad(), FlopCounter() as counter:
+        saving = torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor)
+        with (
+            self.bound(self.parameters(vector)),
+            torch.enable_grad(),
+            saving,
+            FlopCounter() as counter,
+        ):
             self.scores(np.zeros((1, *self._task.shape), np.uint8))
-        return counter.forward, counter.backward
+        return TileCost(counter.forward, counter.backward, sum(kept.values()))
 
 
 class NetworkClassifier:
@@ -107,7 +138,7 @@ class NetworkClassifier:
 
     @property
     def tile_work(self) -> Work:
-        return Work(self._network.tile_flops[0].total, samples=1)
+        return Work(self._network.tile_cost.forward.total, samples=1)
 
     def logits(self, pixels: Pixels) -> NDArray[np.float32]:
         with torch.no_grad():

@@ -1,17 +1,35 @@
 """ResNet18 under torchvision's and timm's tensor names: 11,181,642 parameters for 10 classes."""
 
 from torch import Tensor, nn
-from torch.nn.functional import max_pool2d
+from torch.nn.functional import linear, max_pool2d, pad
 
 from flycube_payload.data.dataset import Task
+
+#: Up to this many output pixels, a convolution is quicker as one matrix product.
+_FEW_PIXELS = 4
+
+
+class _Conv3x3(nn.Conv2d):
+    """Spares small maps the library's copies of the weights, which cost more than the sums."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__(inputs, outputs, 3, stride, 1, bias=False)
+
+    def forward(self, input: Tensor) -> Tensor:
+        stride = self.stride[0]
+        if input.shape[2] * input.shape[3] > _FEW_PIXELS * stride**2:
+            return super().forward(input)
+        patches = pad(input, (1, 1, 1, 1)).unfold(2, 3, stride).unfold(3, 3, stride)
+        rows = patches.permute(0, 2, 3, 1, 4, 5).flatten(3)
+        return linear(rows, self.weight.flatten(1)).permute(0, 3, 1, 2)
 
 
 class _Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.conv1 = _Conv3x3(inputs, outputs, stride)
         self.bn1 = nn.BatchNorm2d(outputs)
-        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
+        self.conv2 = _Conv3x3(outputs, outputs, 1)
         self.bn2 = nn.BatchNorm2d(outputs)
         nn.init.zeros_(self.bn2.weight)  # The block starts as its shortcut, which trains faster.
         self.downsample: nn.Module = nn.Identity()

@@ -42,6 +42,28 @@ class TrainingSettings(Section):
     max_gradient_norm: float = Field(
         default=2.0, gt=0, description="Longer gradients are scaled down to this length."
     )
+    weight_decay: float = Field(
+        default=0.0,
+        ge=0,
+        le=0.1,
+        description="Each step shrinks weights, but not biases, by this times the step size.",
+    )
+    activation_mib: float = Field(
+        default=32.0,
+        gt=0,
+        description="A batch whose activations need more memory is cut into micro-batches.",
+    )
+    statistics_tiles: int = Field(
+        default=256,
+        ge=1,
+        description="Tiles on which each satellite measures the final BatchNorm statistics.",
+    )
+    statistics_exchanges: int = Field(
+        default=1,
+        ge=1,
+        le=200,
+        description="Times that those are measured and merged. More help with skewed shares.",
+    )
     augment: bool = Field(
         default=True, description="Mirror and turn tiles at random. Switch it off for text."
     )
