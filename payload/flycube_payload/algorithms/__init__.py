@@ -3,9 +3,8 @@
 from collections.abc import Awaitable, Callable
 
 from flycube_payload.aggregate import Vector
-from flycube_payload.algorithms import quafl
+from flycube_payload.algorithms import alone, fedavg, quafl, quafl_sparse
 from flycube_payload.algorithms.buffers import agree
-from flycube_payload.codecs import Codec, make_codec
 from flycube_payload.data import Task, Tiles
 from flycube_payload.errors import InputError
 from flycube_payload.learners import Learner, make_learner
@@ -14,8 +13,16 @@ from flycube_payload.plan import Plan
 
 __all__ = ["Task", "fly", "fly_learner", "planned_rounds"]
 
-ALGORITHMS: dict[str, Callable[[Node, Plan, Learner, Codec], Awaitable[Vector]]] = {
-    "quafl": quafl.run
+
+async def _quafl(node: Node, plan: Plan, learner: Learner) -> Vector:
+    run = quafl_sparse.run if plan.codec.name == "sparse" else quafl.run
+    return await run(node, plan, learner)
+
+
+ALGORITHMS: dict[str, Callable[[Node, Plan, Learner], Awaitable[Vector]]] = {
+    "alone": alone.run,
+    "fedavg": fedavg.run,
+    "quafl": _quafl,
 }
 
 
@@ -38,8 +45,7 @@ async def fly_learner(node: Node, plan: Plan, learner: Learner) -> Weights:
             f"Node {node.id} is not in this mission, whose nodes are "
             f"{plan.node_ids[0]} to {plan.node_ids[-1]}."
         )
-    codec = make_codec(plan, learner.size)
-    vector = await ALGORITHMS[plan.algorithm.name](node, plan, learner, codec)
+    vector = await ALGORITHMS[plan.algorithm.name](node, plan, learner)
     return await agree(node, plan, learner, vector)
 
 

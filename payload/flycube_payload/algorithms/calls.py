@@ -5,7 +5,7 @@ again: those already answered return at once, and none is sent twice.
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgpack
@@ -49,6 +49,16 @@ def refuse(node: Node, message: Message, reason: Exception) -> None:
     with node.checkpoint() as step:
         step.discard(message)
     node.note(f"Refused {message.name!r} from node {message.sender}: {reason}.")
+
+
+async def see_delivered(node: Node, names: Iterable[str], timeout_s: float) -> None:
+    """Wait until all nodes hold the objects that make up the result, or note that some do not."""
+    try:
+        async with asyncio.timeout(timeout_s):
+            for name in names:
+                await node.delivered(name)
+    except TimeoutError:
+        node.note("The result has not reached every satellite, and stays queued.")
 
 
 async def ask(

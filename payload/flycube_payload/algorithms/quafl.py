@@ -9,13 +9,11 @@ Both sides use the models from before the round. Y_i travels first, so that a de
 costs one short question and not a model's airtime.
 """
 
-import asyncio
-
 from flycube_payload.aggregate import Pieces, Vector, pieces_of
 from flycube_payload.algorithms import calls
 from flycube_payload.algorithms.replica import Replica
 from flycube_payload.algorithms.trainer import Trainer
-from flycube_payload.codecs import Codec, DecodingFailure
+from flycube_payload.codecs import Codec, DecodingFailure, make_codec
 from flycube_payload.errors import InputError
 from flycube_payload.learners import Learner
 from flycube_payload.node import Message, Node
@@ -26,10 +24,11 @@ _RESULT = calls.QUESTIONS + "result"
 _ANSWERS: dict[str, calls.Shape] = {"Y": {"model": bytes, "sketch": bytes}, "X": {"decoded": bool}}
 
 
-async def run(node: Node, plan: Plan, learner: Learner, codec: Codec) -> Vector:
-    trainer = None
+async def run(node: Node, plan: Plan, learner: Learner) -> Vector:
+    codec, trainer = make_codec(plan, learner.size), None
     if node.id in plan.satellite_ids:
-        trainer = Trainer(node, plan, learner, await Replica.restore(node, "Y", learner, codec))
+        own = await Replica.restore(node, "Y", learner, codec)
+        trainer = Trainer(node, plan, learner, own, span_rounds=plan.satellites)
         if node.id != plan.server_id:
             return await _answer_polls(node, plan, codec, trainer)
     model = await Replica.restore(node, "X", learner, codec)
@@ -40,7 +39,7 @@ async def run(node: Node, plan: Plan, learner: Learner, codec: Codec) -> Vector:
             trainer.stop()
 
 
-def _expects_poll(plan: Plan, trainer: Trainer) -> bool:
+def expects_poll(plan: Plan, trainer: Trainer) -> bool:
     """After its last turn a satellite rests. Should it be polled even so, it trains then."""
     return trainer.base_round == 0 or trainer.base_round + plan.satellites <= plan.algorithm.rounds
 
@@ -52,7 +51,7 @@ async def _answer_polls(node: Node, plan: Plan, codec: Codec, trainer: Trainer) 
     }
     shapes = ({**head, "sketch": bytes}, {**head, "model": bytes})
     while not node.restore("finished"):
-        if _expects_poll(plan, trainer):
+        if expects_poll(plan, trainer):
             await trainer.finish()
         message = await node.receive(calls.QUESTIONS, [plan.server_id])
         try:
@@ -115,7 +114,7 @@ class _Server:
         settings, failures = self._plan.algorithm, 0
         while self._rounds < settings.rounds:
             own = self._own_trainer
-            if own and _expects_poll(self._plan, own):
+            if own and expects_poll(self._plan, own):
                 own.start()
             client = self._plan.satellite_ids[self._polls % self._plan.satellites]
             failures = 0 if await self._poll(client) else failures + 1
@@ -124,11 +123,7 @@ class _Server:
                     f"{failures} polls in a row failed. Check that the satellites run this "
                     "mission and are in range, or raise algorithm.reply_timeout_s."
                 )
-        try:
-            async with asyncio.timeout(settings.reply_timeout_s):
-                await self._node.delivered(_RESULT)
-        except TimeoutError:
-            self._node.note("The result has not reached every satellite, and stays queued.")
+        await calls.see_delivered(self._node, [_RESULT], settings.reply_timeout_s)
         with self._node.checkpoint() as step:
             calls.hang_up(self._node, step)
         return self._model.vector

@@ -2,11 +2,15 @@
 
 import numpy as np
 
-from flycube_payload.aggregate import Pieces, Vector, mix_into, mixing_work
+from flycube_payload.aggregate import Pieces, Vector, mix_into, mixing_work, zeros_view
 from flycube_payload.codecs import Codec, DecodingFailure
 from flycube_payload.compute import Work
 from flycube_payload.learners import Learner
 from flycube_payload.node import Checkpoint, Node
+
+
+async def first_model(node: Node, learner: Learner) -> Vector:
+    return await node.compute("seed", Work(flops=6 * learner.size), learner.first_model)
 
 
 class Replica:
@@ -21,8 +25,7 @@ class Replica:
         """The last saved copy, or the mission's first model."""
         if (saved := node.restore_bytes(name)) is not None:
             return cls(node, name, codec, np.frombuffer(saved, np.float32).copy())
-        first = await node.compute("seed", Work(flops=6 * learner.size), learner.first_model)
-        return cls(node, name, codec, first)
+        return cls(node, name, codec, await first_model(node, learner))
 
     def save(self, step: Checkpoint) -> None:
         step.save_bytes(self._name, self.vector.data)
@@ -62,8 +65,7 @@ class Replica:
         """Become the published model, or raise DecodingFailure and stay unchanged."""
 
         def overwrite() -> None:
-            zeros = np.broadcast_to(np.float32(0), self.vector.shape)
-            pieces = self._codec.decode(published, zeros)
+            pieces = self._codec.decode(published, zeros_view(len(self.vector)))
             self.vector.fill(0)
             mix_into(self.vector, pieces, 1.0)
 

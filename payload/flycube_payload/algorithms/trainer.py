@@ -1,20 +1,66 @@
 """A satellite's local steps between two exchanges, in stints that a reboot does not undo."""
 
 import asyncio
+from dataclasses import dataclass
 from functools import partial
 
+from flycube_payload.aggregate import Vector
 from flycube_payload.algorithms.replica import Replica
+from flycube_payload.algorithms.stored_vector import StoredVector
 from flycube_payload.learners import Learner
 from flycube_payload.node import Checkpoint, Node
 from flycube_payload.plan import Plan
 from flycube_payload.seeds import stream
 
 
+@dataclass(frozen=True)
+class _Stints:
+    node: Node
+    plan: Plan
+    learner: Learner
+    base_round: int
+    #: How many rounds pass between two of this satellite's exchanges.
+    span_rounds: int
+
+    async def take(self, vector: Vector, done: int) -> int:
+        """One stint, after `done` steps. Returns how many are done then."""
+        plan, settings = self.plan, self.plan.training
+        steps = min(settings.local_steps - done, settings.checkpoint_steps)
+        position = self.base_round + self.span_rounds * done / settings.local_steps
+        progress = min(1.0, position / plan.algorithm.rounds)
+        random = stream(plan.seed, "batches", self.node.id, self.base_round, done)
+        job = partial(self.learner.train, vector, steps, progress, random)
+        await self.node.compute("train", self.learner.training_work(steps), job)
+        return done + steps
+
+
+async def train_round(
+    node: Node, plan: Plan, learner: Learner, vector: Vector, base_round: int
+) -> None:
+    """One round's steps on the shared model in `vector`, or the rest of them after a reboot.
+
+    The last stint is not saved, since the caller is about to save what comes of it.
+    """
+    stints, draft = _Stints(node, plan, learner, base_round, 1), StoredVector(node, "draft")
+    draft_round, done = node.restore("draft", (None, 0))
+    if draft_round == base_round:
+        await draft.copy_to(vector)
+    else:
+        done = 0
+    while (done := await stints.take(vector, done)) < plan.training.local_steps:
+        with node.checkpoint() as step:
+            draft.save(step, vector)
+            step.save("draft", (base_round, done))
+
+
 class Trainer:
     """Always takes the planned number of steps, so the model does not depend on any clock."""
 
-    def __init__(self, node: Node, plan: Plan, learner: Learner, model: Replica) -> None:
+    def __init__(
+        self, node: Node, plan: Plan, learner: Learner, model: Replica, span_rounds: int
+    ) -> None:
         self._node = node
+        self._span_rounds = span_rounds
         self._plan = plan
         self._learner = learner
         self._task: asyncio.Task[None] | None = None
@@ -41,16 +87,9 @@ class Trainer:
         self._save(step)
 
     async def _train(self) -> None:
-        plan, learner = self._plan, self._learner
-        while (remaining := plan.training.local_steps - self._steps) > 0:
-            steps = min(remaining, plan.training.checkpoint_steps)
-            # These steps span one turn of the constellation, which ends at the next poll.
-            position = self.base_round + plan.satellites * self._steps / plan.training.local_steps
-            progress = min(1.0, position / plan.algorithm.rounds)
-            random = stream(plan.seed, "batches", self._node.id, self.base_round, self._steps)
-            job = partial(learner.train, self.model.vector, steps, progress, random)
-            await self._node.compute("train", learner.training_work(steps), job)
-            self._steps += steps
+        stints = _Stints(self._node, self._plan, self._learner, self.base_round, self._span_rounds)
+        while self._steps < self._plan.training.local_steps:
+            self._steps = await stints.take(self.model.vector, self._steps)
             with self._node.checkpoint() as step:
                 self._save(step)
 

@@ -1,19 +1,23 @@
-"""How a model becomes bytes.
+"""How a model, or a change to one, becomes bytes.
 
-A codec may lean on the *key*, a similar model that the receiver already holds. The receiver
+A `DeltaCodec` is for changes to a model that both ends hold exactly. A `Codec` is for models, and
+may lean on the *key*, a similar one that the receiver already holds. The receiver
 describes its key in a short *sketch*, from which the sender judges how far apart they are.
 """
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from flycube_payload.aggregate import Pieces, Vector
+from flycube_payload.codecs.dense import DenseCodec
 from flycube_payload.codecs.fp32 import Fp32Codec
 from flycube_payload.codecs.lattice import LatticeCodec
+from flycube_payload.codecs.sparse import SparseCodec
 from flycube_payload.codecs.wire import DecodingFailure
 from flycube_payload.compute import Work
 from flycube_payload.plan import Plan
 
-__all__ = ["Codec", "DecodingFailure", "make_codec"]
+__all__ = ["Codec", "DecodingFailure", "DeltaCodec", "make_codec", "make_delta_codec"]
 
 
 class Codec(Protocol):
@@ -33,14 +37,44 @@ class Codec(Protocol):
     def publish(self, model: Vector) -> bytes:
         """Two passes. Encodes for a key of zeros, so that all receivers get the same bits."""
 
-    def decode(self, data: bytes, key: Vector) -> Pieces:
+    def decode(self, data: bytes | memoryview, key: Vector) -> Pieces:
         """Check all of `data` in one pass, or raise DecodingFailure. Iterating is a second pass.
 
         A piece depends only on its own place in `key`, so it may be merged there at once.
         """
 
 
+class DeltaCodec(Protocol):
+    """It may leave out as much as it likes: `SharedModel` sends the rest in later rounds."""
+
+    @property
+    def encoding_work(self) -> Work: ...
+
+    @property
+    def decoding_work(self) -> Work:
+        """The cost of checking and unpacking a delta."""
+
+    @property
+    def adding_work(self) -> Work:
+        """The cost of adding an unpacked delta to a vector."""
+
+    def encode(self, delta: Vector) -> bytes: ...
+
+    def decode(self, data: bytes | memoryview) -> Pieces:
+        """The same bits on every processor, or DecodingFailure before any piece is given."""
+
+
+def make_delta_codec(plan: Plan, tensor_sizes: Sequence[int], density: float) -> DeltaCodec:
+    size = sum(tensor_sizes)
+    if plan.codec.name == "sparse":
+        return SparseCodec(tensor_sizes, density)
+    if plan.codec.name == "fp32":
+        return DenseCodec(Fp32Codec(size), size)
+    return DenseCodec(LatticeCodec(size, plan.codec, plan.seed, min_published_bits=0), size)
+
+
 def make_codec(plan: Plan, size: int) -> Codec:
+    """A whole model is never sparse, so a sparse mission sends one by the lattice."""
     if plan.codec.name == "fp32":
         return Fp32Codec(size)
     return LatticeCodec(size, plan.codec, plan.seed)

@@ -23,7 +23,7 @@ class Fp32Codec:
     def publish(self, model: Vector) -> bytes:
         return wrap(Scheme.FP32, self._size, [np.ascontiguousarray(model, "<f4").data])
 
-    def decode(self, data: bytes, key: Vector) -> Pieces:
+    def decode(self, data: bytes | memoryview, key: Vector) -> Pieces:
         scheme, body = unwrap(data, self._size)
         if scheme != Scheme.FP32 or len(body) != 4 * self._size:
             raise DecodingFailure("it was made by another codec")

@@ -47,8 +47,15 @@ class LatticeCodec:
     #: The reach doubles at each failure, and the last attempt is fp32.
     attempts = 4
 
-    def __init__(self, size: int, settings: CodecSettings, seed: int) -> None:
+    def __init__(
+        self,
+        size: int,
+        settings: CodecSettings,
+        seed: int,
+        min_published_bits: int = MIN_PUBLISHED_BITS,
+    ) -> None:
         self._size = size
+        self._published_bits = max(settings.bits, min_published_bits)
         self._settings = settings
         self._rotation = rotation = Rotation(size, seed)
         self._exact = Fp32Codec(size)
@@ -75,11 +82,11 @@ class LatticeCodec:
         return self._quantise(model, self._settings.bits, step, gain)
 
     def publish(self, model: Vector) -> bytes:
-        bits = max(self._settings.bits, MIN_PUBLISHED_BITS)
+        bits = self._published_bits
         reach = self._survey(model)[1] * 1.001
         return self._quantise(model, bits, _step_for(reach, bits), gain=1.0)
 
-    def decode(self, data: bytes, key: Vector) -> Pieces:
+    def decode(self, data: bytes | memoryview, key: Vector) -> Pieces:
         scheme, body = unwrap(data, self._size)
         if scheme != Scheme.LATTICE or len(body) < _PARAMETERS.size:
             return self._exact.decode(data, key)

@@ -21,8 +21,3 @@ def check_combination(plan: "Plan") -> None:
             'algorithm.name = "alone" exchanges nothing while it trains, and training.learner = '
             '"closed-form" starts by merging all satellites\' statistics. Use the learner "sgd".'
         )
-    if algorithm != "fedavg" and plan.algorithm.server_rate != 1:
-        raise InputError(
-            f'algorithm.server_rate has no meaning for algorithm.name = "{algorithm}". '
-            'Set it to 1, or use "fedavg".'
-        )

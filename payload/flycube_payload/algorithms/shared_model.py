@@ -1,0 +1,126 @@
+"""A model that all nodes hold bit for bit, and change only by coded deltas.
+
+One vector is in memory, and is in turn the model, a delta and a residual. The *base* (the model
+as the last round left it) and the *residual* (what coding has left out so far) are in the store.
+Nothing reaches the store until a `save_` method is given a checkpoint.
+"""
+
+import struct
+import zlib
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from flycube_payload.aggregate import Pieces, Vector, add_into, pieces_of
+from flycube_payload.algorithms.replica import first_model
+from flycube_payload.algorithms.stored_vector import StoredVector
+from flycube_payload.codecs import DecodingFailure, DeltaCodec
+from flycube_payload.codecs.wire import check_range
+from flycube_payload.compute import Work
+from flycube_payload.errors import InputError
+from flycube_payload.learners import Learner
+from flycube_payload.node import Checkpoint, Node
+
+#: Of an update's header, and of the state in the store.
+FORMAT_VERSION = 1
+_HEADER = struct.Struct("<BII")  # Version, CRC-32 of the base, weight.
+
+
+@dataclass(frozen=True)
+class Update:
+    """A delta that has passed every check. Its pieces can be read once."""
+
+    pieces: Pieces
+    weight: int
+    adding_work: Work
+
+
+class SharedModel:
+    def __init__(self, node: Node, vector: Vector) -> None:
+        self._node = node
+        self._base = StoredVector(node, "base")
+        self._residual = StoredVector(node, "residual")
+        self._digest = 0
+        self.vector = vector
+        #: How many deltas the base has taken.
+        self.round = 0
+
+    @classmethod
+    async def restore(cls, node: Node, learner: Learner) -> "SharedModel":
+        """With the last saved base in `vector`, or the mission's first model."""
+        if saved := node.restore("shared"):
+            if saved[0] != FORMAT_VERSION:
+                raise InputError(
+                    f"The stored model has format {saved[0]}; this release reads {FORMAT_VERSION}."
+                )
+            model = cls(node, np.empty(learner.size, np.float32))
+            _, model.round, model._digest = saved
+            await model._base.copy_to(model.vector)
+        else:
+            model = cls(node, await first_model(node, learner))
+            await model._take_digest()
+            with node.checkpoint() as step:
+                model.save_base(step)
+        return model
+
+    async def subtract_base(self) -> None:
+        """Turn a trained model into its delta."""
+        await self._base.subtract_from(self.vector)
+
+    async def encode(self, codec: DeltaCodec, weight: int = 0) -> bytes:
+        """Code the delta plus the residual. `vector` is then the new residual."""
+
+        def job() -> bytes:
+            for _, piece in pieces_of(self.vector):
+                check_range(piece)
+            coded = codec.encode(self.vector)
+            add_into(self.vector, codec.decode(coded), -1)
+            return _HEADER.pack(FORMAT_VERSION, self._digest, weight) + coded
+
+        await self._residual.add_to(self.vector)
+        checking = Work(flops=2 * len(self.vector))
+        work = checking + codec.encoding_work + codec.decoding_work + codec.adding_work
+        try:
+            return await self._node.compute("encode", work, job)
+        except DecodingFailure as failure:
+            raise InputError(
+                f"Training diverged, and the update is not sent: {failure}. "
+                "Lower training.learning_rate or algorithm.server_rate."
+            ) from None
+
+    def save_residual(self, step: Checkpoint) -> None:
+        self._residual.save(step, self.vector)
+
+    async def decode(self, codec: DeltaCodec, data: bytes) -> Update:
+        """Raises DecodingFailure unless `data` is a sound delta for this very base."""
+        if len(data) < _HEADER.size:
+            raise DecodingFailure("it is cut short")
+        version, digest, weight = _HEADER.unpack_from(data)
+        if version != FORMAT_VERSION:
+            raise DecodingFailure(f"it has format {version}; this release reads {FORMAT_VERSION}")
+        coded = memoryview(data)[_HEADER.size :]
+        pieces = await self._node.compute(
+            "decode", codec.decoding_work, lambda: codec.decode(coded)
+        )
+        if digest != self._digest:
+            raise DecodingFailure("it is for another model")
+        return Update(pieces, weight, codec.adding_work)
+
+    async def advance(self, update: Update) -> None:
+        """`vector` becomes the next base. Save it before anything else is done."""
+        await self._base.copy_to(self.vector)
+        add = partial(add_into, self.vector, update.pieces, 1)
+        await self._node.compute("aggregate", update.adding_work, add)
+        await self._take_digest()
+        self.round += 1
+
+    def save_base(self, step: Checkpoint) -> None:
+        self._base.save(step, self.vector)
+        step.save("shared", (FORMAT_VERSION, self.round, self._digest))
+
+    async def _take_digest(self) -> None:
+        work = Work(flops=self.vector.nbytes)
+        self._digest = await self._node.compute(
+            "encode", work, lambda: zlib.crc32(self.vector.data)
+        )
