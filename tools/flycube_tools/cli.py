@@ -12,7 +12,7 @@ import typer.core
 
 from flycube_payload.errors import InputError
 from flycube_payload.store import StoreFull
-from flycube_tools import board_commands
+from flycube_tools import board_commands, data_commands
 
 # Otherwise typer 0.20 loads rich for plain help too, and prints its markup escapes.
 typer.core.HAS_RICH = False
@@ -32,7 +32,7 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as link.loss=0.1."),
 ]
-_DATA_HELP = "A folder of class folders, or ZIPs of one."
+_DATA_HELP = "A folder of class folders, or a data set's own files or archives."
 MissionData = Annotated[
     Path | None,
     typer.Option(help=f"{_DATA_HELP} Default: the mission's dataset, or synthetic tiles."),
@@ -141,6 +141,7 @@ def payload(
 
 
 board_commands.register(app)
+data_commands.register(app)
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from flycube_tools.mission import FORMAT_VERSION, Mission
 from flycube_tools.settings_errors import explain, suggest
 
 _BUNDLED = Path(__file__).with_name("missions")
-_PATH_KEYS = ("dataset", "hardware.keys")
+_PATH_KEYS = ("dataset", "data.new_tiles", "hardware.keys")
 
 
 def bundled_missions() -> dict[str, Path]:

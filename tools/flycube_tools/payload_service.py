@@ -3,11 +3,12 @@
 import asyncio
 import math
 from collections.abc import Coroutine
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from flycube_payload.compute import Result, WorkerComputer
+from flycube_payload.inference import OnBoardLabeller
 from flycube_payload.link.endpoint import Endpoint
 from flycube_payload.link.serial_port import open_link
 from flycube_payload.node import Node
@@ -56,14 +57,25 @@ def serve(
     exit_after_s: float | None,
     keep_rounds: bool,
 ) -> None:
-    workload = Workload.prepare(mission)
+    workload = Workload.prepare(mission, on_board=True)
     out.mkdir(parents=True, exist_ok=True)
     store_path.parent.mkdir(parents=True, exist_ok=True)
     journal = Journal(out, workload.save if keep_rounds else None)
     finished = False
 
-    async def fly_and_save(node: Node) -> None:
-        workload.save(out / MODEL_FILE, await workload.fly(node))
+    async def fly_and_save(node: Node) -> OnBoardLabeller | None:
+        weights = await workload.learn(node)
+        workload.save(out / MODEL_FILE, weights)
+        if labeller := workload.labeller(node, weights, out):
+            await labeller.report_once()
+        return labeller
+
+    async def stay(node: Node, store: Store, labeller: OnBoardLabeller | None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(exit_after_s):
+                if labeller:
+                    await supervise(node, store, lambda _: labeller.keep_reporting())
+                await asyncio.sleep(math.inf)
 
     async def fly(store: Store) -> None:
         nonlocal finished
@@ -78,12 +90,12 @@ def serve(
             say(f"Node {link.node_id} of mission {workload.mission_id}. Data: {workload.source}.")
             node = Node(link.node_id, workload.mission_id, store, WorkerComputer(), journal)
             meter = _RadioMeter(link, journal)
-            await meter.during(supervise(node, store, fly_and_save))
+            labeller = await meter.during(supervise(node, store, fly_and_save))
             journal.write("finished")
             finished = True
             say(f"Finished: {out / MODEL_FILE}. Still serving the link.")
             # A peer whose last acknowledgement was lost will ask again.
-            await meter.during(asyncio.sleep(math.inf if exit_after_s is None else exit_after_s))
+            await meter.during(stay(node, store, labeller))
 
     with closing(Store(store_path)) as store:
         try:

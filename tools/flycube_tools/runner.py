@@ -57,6 +57,8 @@ def agreed_model(models: Mapping[int, Weights]) -> Weights:
 
 def write_run(result: RunResult, folder: Path) -> None:
     result.workload.save(folder / MODEL_FILE, result.weights)
+    if result.workload.new_tiles:
+        result.workload.save_new_tiles(folder, result.workload.new_tiles)
     for name, text in (
         (MISSION_FILE, mission_toml(result.mission)),
         (SUMMARY_FILE, json.dumps(result.summary(), indent=2) + "\n"),

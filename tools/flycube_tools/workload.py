@@ -1,16 +1,27 @@
 """A mission's learning problem: its tiles, who holds which, and how a model is scored."""
 
 import hashlib
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from flycube_payload import algorithms, trained
 from flycube_payload.data import Dataset, Split, Tiles, open_dataset, split
+from flycube_payload.errors import InputError
+from flycube_payload.inference import OnBoardLabeller, new_tiles_folder
 from flycube_payload.node import Node, Weights
 from flycube_payload.plan import Plan
+from flycube_payload.settings.data import DataSettings
+from flycube_payload.settings.features import OUTSIDE_MISSION_ID
+from flycube_payload.tile_summary import Summary
 from flycube_tools.mission import Mission
 from flycube_tools.progress import say, show_decoding
+
+NEW_TILES_FILE = "new_tiles.json"
+NEW_TILES_VERSION = 1
+_LOCAL_DATA_KEYS = {"new_tiles", "doubtful_tiles", "scan_interval_s", "summary_timeout_s"}
 
 
 @dataclass(frozen=True)
@@ -18,11 +29,19 @@ class Workload:
     mission: Mission
     dataset: Dataset
     split: Split
+    #: What the server knows of each satellite's new tiles, if it flies in this process.
+    new_tiles: dict[int, Summary] = field(default_factory=dict)
 
     @classmethod
-    def prepare(cls, mission: Mission) -> "Workload":
-        dataset = _open(mission.dataset, mission)
-        return cls(mission, dataset, split(dataset, mission))
+    def prepare(cls, mission: Mission, on_board: bool = False) -> "Workload":
+        """`on_board` is for a process that is one node, and may hold only that node's tiles."""
+        if mission.data.new_tiles and not on_board:
+            _check_new_tiles(mission)
+        dataset = open_with_progress(mission.dataset, mission)
+        has_folder_each = len(dataset.origins.owner_names) == mission.satellites > 1
+        if has_folder_each and mission.data.partition == "iid":
+            say("The folders are pooled. data.partition = 'by-folder' gives each satellite one.")
+        return cls(mission, dataset, split(dataset, mission, on_board))
 
     @property
     def synthetic(self) -> bool:
@@ -39,12 +58,43 @@ class Workload:
     @cached_property
     def mission_id(self) -> str:
         """A digest of what the nodes must agree on. Paths and ports may differ between them."""
-        plan = self.mission.model_dump_json(include=set(Plan.model_fields))
+        plan = self.mission.model_dump_json(
+            include=set(Plan.model_fields),
+            exclude={"data": _LOCAL_DATA_KEYS, "features": OUTSIDE_MISSION_ID},
+        )
         return hashlib.sha256(f"{plan}{self.dataset.task}".encode()).hexdigest()[:6]
 
     async def fly(self, node: Node) -> Weights:
+        weights = await self.learn(node)
+        if labeller := self.labeller(node, weights):
+            await labeller.report_once()
+        return weights
+
+    async def learn(self, node: Node) -> Weights:
         tiles = self.split.shares.get(node.id)
         return await algorithms.fly(node, self.mission, self.dataset.task, tiles)
+
+    def labeller(
+        self, node: Node, weights: Weights, out: Path | None = None
+    ) -> OnBoardLabeller | None:
+        """None unless the mission has new tiles. The server keeps its totals current in `out`."""
+        if self.mission.data.new_tiles is None:
+            return None
+
+        def publish(totals: Mapping[int, Summary]) -> None:
+            if totals != self.new_tiles:
+                if out:
+                    self.save_new_tiles(out, totals)
+                self.new_tiles.update(totals)
+
+        return OnBoardLabeller(node, self.mission, self.dataset.task, weights, publish)
+
+    def save_new_tiles(self, folder: Path, totals: Mapping[int, Summary]) -> None:
+        satellites = {number: totals[number].as_dict(self.dataset.classes) for number in totals}
+        document = {"format_version": NEW_TILES_VERSION, "satellites": satellites}
+        draft = folder / f"{NEW_TILES_FILE}.part"
+        draft.write_text(json.dumps(document, indent=2, sort_keys=True) + "\n", encoding="utf-8")
+        draft.replace(folder / NEW_TILES_FILE)
 
     def score(self, weights: Weights) -> float:
         return trained.accuracy(self.mission, self.dataset.task, weights, self.held_out)
@@ -60,12 +110,20 @@ def load_weights(path: Path) -> Weights:
 def evaluate_model(path: Path, data: Path) -> tuple[float, int]:
     """A saved model's accuracy on all of `data`, and the number of tiles."""
     model = trained.load_model(path)
-    dataset = _open(data, model.plan)
+    height, width, _ = model.task.shape
+    settings = DataSettings(tile_px=width if width == height else 0)
+    dataset = open_with_progress(data, Plan(data=settings))
     if model.synthetic:
         say("This model was trained on synthetic tiles.")
     return trained.score(model, dataset), len(dataset)
 
 
-def _open(path: Path | None, plan: Plan) -> Dataset:
+def _check_new_tiles(mission: Mission) -> None:
+    folders = [new_tiles_folder(mission, number) for number in mission.satellite_ids]
+    if not any(folder.is_dir() for folder in folders):
+        raise InputError(f"data.new_tiles names no folder: there is none at {folders[0]}.")
+
+
+def open_with_progress(path: Path | None, plan: Plan) -> Dataset:
     with show_decoding() as progress:
         return open_dataset(path, plan, progress)

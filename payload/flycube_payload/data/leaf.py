@@ -44,9 +44,10 @@ def _words(file: File) -> set[str]:
 def _read_file(file: File) -> Iterator[Sample]:
     for_testing = bool(_words(file) & TEST_FOLDERS)
     with file.open() as stream:
-        without_mark = codecs.EncodedFile(stream, "utf-8", "utf-8-sig")
+        if stream.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
+            stream.seek(0)
         try:
-            for writer, record in ijson.kvitems(without_mark, "user_data", use_float=True):
+            for writer, record in ijson.kvitems(stream, "user_data", use_float=True):
                 yield from _read_writer(writer, record, for_testing)
         except ijson.JSONError as error:
             raise ValueError("it is cut short, or not valid JSON") from error

@@ -65,7 +65,7 @@ def _is_own_folder(dataset: Dataset, plan: Plan) -> bool:
     return plan.data.partition == "by-folder" and not is_whole_set
 
 
-def uses_official_test(dataset: Dataset, plan: Plan) -> bool:
+def _uses_official_test(dataset: Dataset, plan: Plan) -> bool:
     for_testing = dataset.origins.for_testing
     return bool(plan.data.official_test and for_testing.any() and not for_testing.all())
 
@@ -73,7 +73,7 @@ def uses_official_test(dataset: Dataset, plan: Plan) -> bool:
 def _hold_out(dataset: Dataset, plan: Plan) -> tuple[Indices, list[Indices]]:
     """The test tiles, and each class's training tiles in random order."""
     random = stream(plan.seed, "test")
-    official = uses_official_test(dataset, plan)
+    official = _uses_official_test(dataset, plan)
     test, training = [], []
     for label in range(len(dataset.classes)):
         members = random.permutation(np.flatnonzero(dataset.labels == label))

@@ -51,7 +51,7 @@ def read_tile(file: File, shape: Shape) -> Pixels:
     if (pixels.shape[2], bands) == (1, 3):
         return resize(pixels, height, width).repeat(3, axis=2)
     if (pixels.shape[2], bands) == (3, 1):
-        pixels = np.atleast_3d(Image.fromarray(pixels).convert("L"))
+        pixels = _pixels(Image.fromarray(pixels).convert("L"))
     if pixels.shape[2] != bands:
         raise InputError(f"Cannot use {file}: it has {pixels.shape[2]} bands, not {bands}.")
     return resize(pixels, height, width)
@@ -61,7 +61,11 @@ def resize(pixels: Pixels, height: int, width: int) -> Pixels:
     if pixels.shape[:2] == (height, width):
         return pixels
     bands = (Image.fromarray(band) for band in np.moveaxis(pixels, 2, 0))
-    return np.dstack([band.resize((width, height), Image.Resampling.BILINEAR) for band in bands])
+    return np.dstack([_pixels(b.resize((width, height), Image.Resampling.BILINEAR)) for b in bands])
+
+
+def _pixels(image: Image.Image) -> Pixels:
+    return np.atleast_3d(np.asarray(image, np.uint8))
 
 
 def _check_size(values: int) -> None:
@@ -84,7 +88,7 @@ def _ordinary(data: bytearray) -> Pixels:
         # Pillow's own conversion would clip at 255.
         return np.atleast_3d(np.asarray(image) >> 8).astype(np.uint8)
     image.info.pop("transparency", None)  # Dropped on purpose, so Pillow need not warn.
-    return np.atleast_3d(image.convert("L" if image.mode in _GREY_MODES else "RGB"))
+    return _pixels(image.convert("L" if image.mode in _GREY_MODES else "RGB"))
 
 
 def _multispectral(data: bytearray) -> Pixels | None:
@@ -114,4 +118,4 @@ def _multispectral(data: bytearray) -> Pixels | None:
         return values
     if values.dtype not in (np.uint16, np.int16):
         raise ValueError(f"its bands are {values.dtype}, and only 8 and 16 bits are read")
-    return _LEVELS[values.clip(0, FULL_REFLECTANCE)]
+    return _LEVELS.take(values, mode="clip")
