@@ -118,4 +118,5 @@ def _multispectral(data: bytearray) -> Pixels | None:
         return values
     if values.dtype not in (np.uint16, np.int16):
         raise ValueError(f"its bands are {values.dtype}, and only 8 and 16 bits are read")
-    return _LEVELS.take(values, mode="clip")
+    levels: Pixels = _LEVELS.take(values, mode="clip")
+    return levels
