@@ -1,9 +1,13 @@
 """Where a node's arithmetic runs, and what it is charged in virtual time."""
 
 import asyncio
+import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
+
+from flycube_payload.memory import return_freed_memory, return_library_pages, reuse_freed_memory
 
 Result = TypeVar("Result")
 
@@ -42,8 +46,21 @@ class Computer(Protocol):
 class WorkerComputer:
     """Real time: the job runs in a thread, so that the link is served meanwhile."""
 
+    def __init__(self) -> None:
+        reuse_freed_memory()
+        # Always the same thread, because PyTorch's libraries keep buffers for each that they meet.
+        self._worker = ThreadPoolExecutor(1)
+        self._modules = 0
+
     async def run(self, work: Work, job: Callable[[], Result]) -> Result:
-        return await asyncio.to_thread(job)
+        if self._modules != len(sys.modules):
+            self._modules = len(sys.modules)
+            return_library_pages()
+        return_freed_memory()
+        try:
+            return await asyncio.wrap_future(self._worker.submit(job))
+        finally:
+            return_freed_memory()
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import tomli_w
 from pydantic import ValidationError
 
 from flycube_payload.errors import InputError
+from flycube_payload.models.custom import trust
 from flycube_tools.mission import FORMAT_VERSION, Mission
 from flycube_tools.settings_errors import explain, suggest
 
@@ -32,9 +33,11 @@ def load_mission(source: str, overrides: Iterable[str] = (), data: Path | None =
         settings["dataset"] = str(data)
     _anchor_paths(settings, Path.cwd())
     try:
-        return Mission.model_validate(settings)
+        mission = Mission.model_validate(settings)
     except ValidationError as error:
         raise InputError(f"The mission {source} cannot run.\n{explain(error, Mission)}") from error
+    trust(mission.model.name, path.parent)  # The user chose this file, and so the code it names.
+    return mission
 
 
 def mission_toml(mission: Mission) -> str:

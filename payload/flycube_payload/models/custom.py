@@ -10,7 +10,6 @@ from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
-from flycube_payload.data.dataset import Task
 from flycube_payload.errors import InputError
 
 TRUST_VARIABLE = "FLYCUBE_TRUST_MODEL"
@@ -25,7 +24,7 @@ def trust(name: str, *folders: Path) -> None:
     known.extend(folder.resolve() for folder in folders if folder.resolve() not in known)
 
 
-def find_builder(name: str) -> Callable[[Task], object]:
+def find_builder(name: str) -> Callable[..., object]:
     if name not in _trusted and os.environ.get(TRUST_VARIABLE) != name:
         raise InputError(
             f"This model's network is the Python code {name}, which loading it would run. "
@@ -50,7 +49,7 @@ def find_builder(name: str) -> Callable[[Task], object]:
     finally:
         for folder in added:
             sys.path.remove(folder)
-    builder: Callable[[Task], object] | None = getattr(module, function_name, None)
+    builder: Callable[..., object] | None = getattr(module, function_name, None)
     if not callable(builder):
         origin = getattr(module, "__file__", None) or module_name
         raise InputError(f"model.name: {origin} has no function {function_name}.")

@@ -16,6 +16,7 @@ from flycube_payload.aggregate import Vector
 from flycube_payload.compute import Work
 from flycube_payload.data.dataset import Indices, Pixels, Task, Tiles
 from flycube_payload.errors import InputError
+from flycube_payload.memory import return_freed_memory, reuse_freed_memory
 from flycube_payload.models.catalogue import ARCHITECTURES, build
 from flycube_payload.models.first_weights import FirstWeights
 from flycube_payload.models.flops import FlopCounter, Flops
@@ -38,7 +39,9 @@ class Network:
 
     def __init__(self, plan: Plan, task: Task) -> None:
         torch.set_num_threads(plan.training.threads)
+        reuse_freed_memory()
         self._first = FirstWeights(lambda: build(plan.model.name, task), plan.seed)
+        return_freed_memory()  # That of PyTorch's own first weights.
         self.module = self._first.module
         self.shapes = {name: tuple(p.shape) for name, p in self.module.named_parameters()}
         self.tensor_sizes = tuple(map(math.prod, self.shapes.values()))

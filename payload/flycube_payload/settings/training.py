@@ -49,7 +49,7 @@ class TrainingSettings(Section):
         description="Each step shrinks weights, but not biases, by this times the step size.",
     )
     activation_mib: float = Field(
-        default=32.0,
+        default=40.0,
         gt=0,
         description="A batch whose activations need more memory is cut into micro-batches.",
     )
@@ -62,7 +62,7 @@ class TrainingSettings(Section):
         default=1,
         ge=1,
         le=200,
-        description="Times that those are measured and merged. More help with skewed shares.",
+        description="Times that those are measured and merged. Each makes one more layer's exact.",
     )
     augment: bool = Field(
         default=True, description="Mirror and turn tiles at random. Switch it off for text."

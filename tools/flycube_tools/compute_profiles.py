@@ -1,0 +1,59 @@
+"""Compute profiles by name, and their files."""
+
+import tomllib
+from pathlib import Path
+from typing import Literal
+
+import tomli_w
+from pydantic import Field, ValidationError
+
+from flycube_payload.compute import PI_ZERO_2W, ComputeProfile
+from flycube_payload.errors import InputError
+from flycube_payload.settings import Section
+
+FORMAT_VERSION = 1
+BUILT_IN = {PI_ZERO_2W.name: PI_ZERO_2W}
+
+
+class _ProfileFile(Section):
+    format_version: Literal[1]
+    name: str = Field(min_length=1)
+    gflops: float = Field(gt=0)
+    ms_per_sample: float = Field(ge=0)
+    #: False unless the file says otherwise, so that a typed-in guess is reported as one.
+    measured: bool = False
+
+
+def load(name_or_path: str | Path) -> ComputeProfile:
+    if name_or_path in BUILT_IN:
+        return BUILT_IN[str(name_or_path)]
+    path = Path(name_or_path)
+    try:
+        fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(
+            f"compute: {path} is not {' or '.join(BUILT_IN)}, and cannot be read: "
+            f"{error.strerror}. `flycube bench payload` writes a profile."
+        ) from error
+    except ValueError as error:
+        raise InputError(f"The compute profile {path} is not valid TOML: {error}.") from error
+    version = fields.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"The compute profile {path} has format {version}; this release reads {FORMAT_VERSION}."
+        )
+    try:
+        file = _ProfileFile.model_validate(fields)
+    except ValidationError as error:
+        faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
+        raise InputError(f"The compute profile {path} is wrong. {faults}.") from error
+    return ComputeProfile(file.name, file.gflops, file.ms_per_sample, file.measured)
+
+
+def save(path: Path, profile: ComputeProfile) -> None:
+    """Never replaces a file."""
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(tomli_w.dumps({"format_version": FORMAT_VERSION, **vars(profile)}))
+    except OSError as error:
+        raise InputError(f"Cannot write the compute profile {path}: {error.strerror}.") from error
