@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from flycube_payload import closed_form
 from flycube_payload.node import Weights
 from flycube_tools.energy import PAPER_BENCH, time_in_modes_s
 from flycube_tools.logbook import Logbook
@@ -61,6 +62,10 @@ class RunResult:
         lines = []
         if self.workload.synthetic:
             lines.append("The tiles are synthetic, so the accuracy says nothing about real images.")
+        if self.mission.training.learner == "closed-form":
+            lines += closed_form.assumptions(self.mission)
+        if self.mission.algorithm.name == "alone":
+            lines.append("This is the baseline: one satellite trained alone, on its own tiles.")
         if self.mission.fidelity == "hardware":
             lines.append(
                 "Times are real, on this computer and whatever answered on the serial ports."

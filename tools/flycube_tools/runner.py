@@ -27,7 +27,7 @@ def run_mission(mission: Mission) -> RunResult:
     workload = Workload.prepare(mission)
     say(f"Flying {mission.name} at {mission.fidelity} fidelity. Data: {workload.source}.")
     with show_progress(planned_rounds(mission)) as update:
-        logbook = Logbook(workload.score, update, mission.score_every)
+        logbook = Logbook(workload.score_round, update, mission.score_every)
         flight = hardware if mission.fidelity == "hardware" else virtual_time
         outcome: Outcome = flight.fly_mission(mission, workload, logbook)
     weights = agreed_model(outcome.models)

@@ -7,10 +7,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from flycube_payload import algorithms, trained
 from flycube_payload.data import Dataset, Split, Tiles, open_dataset, split
 from flycube_payload.errors import InputError
 from flycube_payload.inference import OnBoardLabeller, new_tiles_folder
+from flycube_payload.learners import recalibrated
 from flycube_payload.node import Node, Weights
 from flycube_payload.plan import Plan
 from flycube_payload.settings.data import DataSettings
@@ -98,6 +101,12 @@ class Workload:
 
     def score(self, weights: Weights) -> float:
         return trained.accuracy(self.mission, self.dataset.task, weights, self.held_out)
+
+    def score_round(self, weights: Weights) -> float:
+        """Until a mission ends its BatchNorm statistics are stale, so the observer takes its own."""
+        shares = self.split.shares.values()
+        pooled = Tiles(self.dataset, np.concatenate([share.indices for share in shares]))
+        return self.score(recalibrated(self.mission, self.dataset.task, weights, pooled))
 
     def save(self, path: Path, weights: Weights) -> None:
         trained.save_model(path, weights, self.mission, self.dataset.task, self.synthetic)

@@ -57,6 +57,9 @@ class FirstWeights:
             draws = portable_uniform(tensor.size, self._seed, "model", name).reshape(tensor.shape)
             np.multiply(draws, np.float32(rule.bound), out=tensor)
             tensor += np.float32(rule.centre)
+            layer = self.module.get_submodule(name.rpartition(".")[0])
+            if shape := getattr(layer, "shape_first_weight", None):
+                shape(tensor)
 
 
 def _tensors(module: nn.Module) -> dict[str, Tensor]:

@@ -1,5 +1,7 @@
 """ResNet18 under torchvision's and timm's tensor names: 11,181,642 parameters for 10 classes."""
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import linear, max_pool2d, pad
 
@@ -24,19 +26,36 @@ class _Conv3x3(nn.Conv2d):
         return linear(rows, self.weight.flatten(1)).permute(0, 3, 1, 2)
 
 
+class _StartsAsPooling(_Conv3x3):
+    def shape_first_weight(self, weight: NDArray[np.float32]) -> None:
+        weight[...] = weight[:, :, 1:2, 1:2].copy()
+
+
+class _StartsAsIdentity(_Conv3x3):
+    def shape_first_weight(self, weight: NDArray[np.float32]) -> None:
+        weight[...] = 0
+        np.fill_diagonal(weight[:, :, 1, 1], 1.5)
+
+
 class _Block(nn.Module):
+    """It starts as its shortcut, which trains faster, or as an average pooling if it has a stride.
+
+    A strided shortcut keeps one pixel in four, so three of them would hide most of a tile.
+    """
+
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.conv1 = _Conv3x3(inputs, outputs, stride)
+        self.conv1 = (_StartsAsPooling if stride > 1 else _Conv3x3)(inputs, outputs, stride)
         self.bn1 = nn.BatchNorm2d(outputs)
-        self.conv2 = _Conv3x3(outputs, outputs, 1)
-        self.bn2 = nn.BatchNorm2d(outputs)
-        nn.init.zeros_(self.bn2.weight)  # The block starts as its shortcut, which trains faster.
+        self.conv2 = (_StartsAsIdentity if stride > 1 else _Conv3x3)(outputs, outputs, 1)
+        self.bn2 = silent = nn.BatchNorm2d(outputs)
         self.downsample: nn.Module = nn.Identity()
         if stride > 1:
+            silent = nn.BatchNorm2d(outputs)
             self.downsample = nn.Sequential(
-                nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)
+                nn.Conv2d(inputs, outputs, 1, stride, bias=False), silent
             )
+        nn.init.zeros_(silent.weight)
 
     def forward(self, maps: Tensor) -> Tensor:
         residual: Tensor = self.bn2(self.conv2(self.bn1(self.conv1(maps)).relu_()))
@@ -59,6 +78,7 @@ class ResNet18(nn.Module):
         self.layer3 = _stage(128, 256, 2)
         self.layer4 = _stage(256, 512, 2)
         self.fc = nn.Linear(512, len(task.classes))
+        nn.init.zeros_(self.fc.weight)
 
     def stem(self, tiles: Tensor) -> Tensor:
         # ReLU commutes with pooling, and has a quarter of the work after it.
