@@ -45,7 +45,10 @@ class Stepper:
             assert parameter.grad is not None
             self._move(parameter, self._clipping([parameter.grad]), share)
 
-        hooks = [part.register_post_accumulate_grad_hook(arrived) for part in self._parameters]
+        hooks = [
+            part.register_post_accumulate_grad_hook(arrived)  # type: ignore[no-untyped-call]
+            for part in self._parameters
+        ]
         try:
             for loss, share in losses:  # noqa: B007 (`arrived` reads the share.)
                 torch.autograd.backward(loss)

@@ -1,7 +1,7 @@
 """Joins a PyTorch module to the flat vector that algorithms and codecs work on."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -92,7 +92,9 @@ class Network:
     def scores(self, pixels: Pixels) -> Tensor:
         # A fixed scaling: statistics of the data would have to be agreed over the radio.
         tiles = torch.from_numpy(pixels).permute(0, 3, 1, 2).float().sub_(112).div_(64)
-        scores: Tensor = self.module(tiles if self._channels_last else tiles.contiguous())
+        if not self._channels_last:  # `contiguous` would leave one channel's strides as they are.
+            tiles = tiles.clone(memory_format=torch.contiguous_format)
+        scores: Tensor = self.module(tiles)
         return scores
 
     def predict(self, tiles: Tiles) -> Indices:
@@ -148,5 +150,5 @@ class NetworkClassifier:
             return self._network.scores(pixels).numpy()
 
 
-def _layout(weights: Weights) -> Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]]:
+def _layout(weights: Weights) -> dict[str, tuple[tuple[int, ...], np.dtype[Any]]]:
     return {name: (tensor.shape, tensor.dtype) for name, tensor in weights.items()}

@@ -6,6 +6,7 @@ which is named after its id and in which the process leaves its peak memory.
 
 import asyncio
 import re
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -65,8 +66,6 @@ async def open_folder_link(folder: Path, store: Store) -> AsyncIterator[FolderLi
 
 
 def _main() -> None:
-    import sys
-
     from flycube_tools import cli, payload_service
 
     folder = Path(sys.argv[sys.argv.index("--port") + 1])

@@ -150,9 +150,11 @@ def _source(data: Path | None, seed: int) -> tuple[Dataset, int]:
 @contextmanager
 def tile_folders(source: Dataset) -> Iterator[TileFolders]:
     """Their decoded copies go with them, and stay out of the user's cache."""
-    with TemporaryDirectory(prefix="flycube-memory-") as root:
-        with patch.dict(os.environ, FLYCUBE_CACHE=str(Path(root, "cache"))):
-            yield TileFolders(Path(root), source)
+    with (
+        TemporaryDirectory(prefix="flycube-memory-") as root,
+        patch.dict(os.environ, FLYCUBE_CACHE=str(Path(root, "cache"))),
+    ):
+        yield TileFolders(Path(root), source)
 
 
 def measure(seed: int, data: Path | None = None) -> dict[str, Metric]:
@@ -165,7 +167,7 @@ def measure(seed: int, data: Path | None = None) -> dict[str, Metric]:
             mission = load_mission(name)
             trains_resnet18 = (mission.training.learner, mission.model.name) == ("sgd", "resnet18")
             limit = RESNET18_LIMIT_MIB if trains_resnet18 else LIMIT_MIB
-            # Satellite 1 serves. The next one both takes and passes on a running total.
+            # Satellite 1 serves. In a chain, satellite 2 both takes and passes on a total.
             peaks = peaks_mib(name, tiles, {1: share, 2: share}, seed)
             heavier = max(peaks, key=peaks.__getitem__)
             more = peaks_mib(name, tiles, {heavier: MORE_TILES * share}, seed)[heavier]
