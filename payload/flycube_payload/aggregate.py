@@ -9,7 +9,7 @@ from flycube_payload.compute import Work
 
 #: All of a model's parameters, end to end.
 Vector = NDArray[np.float32]
-#: Disjoint parts of a vector, each with its place. A model's cover it; a delta's may not.
+#: Parts of a vector, each with its place. A model's cover it exactly once; a delta's add up to it.
 Pieces = Iterator[tuple[slice | NDArray[np.int64], Vector]]
 
 PIECE_VALUES = 2**16

@@ -1,8 +1,10 @@
 """An outside record of what was sent, stored, acknowledged and run, held to the promises."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import StrEnum
+
+import numpy as np
 
 from flycube_bus import frames
 from flycube_hil.campaign.marker import console_line
@@ -25,8 +27,10 @@ class Promise(StrEnum):
 class Ledger:
     """Records the first breach and raises nothing, as the code under test might catch that."""
 
-    def __init__(self, update_share: float) -> None:
+    def __init__(self, update_share: Callable[[int], float]) -> None:
         self._update_share = update_share
+        #: For each stint in the shared model, its share in the round that brought it in.
+        self._shares: dict[int, float] = {}
         self._posted: dict[tuple[int, str], set[bytes]] = defaultdict(set)
         self._seen_outgoing: set[tuple[int, int]] = set()
         self._names: dict[tuple[int, bytes], str] = {}
@@ -76,16 +80,18 @@ class Ledger:
                 f"node {node_id} acknowledged {name!r} from node {sender}, and has not stored it",
             )
 
-    def round_closed(self, node_id: int, number: int, weights: Weights) -> None:
+    def round_closed(self, node_id: int, number: int, weights: Weights, contributors: int) -> None:
         is_new = number > self._last_round[node_id]
         self.expect(is_new, Promise.UPDATE_ONCE, f"node {node_id} closed round {number} again")
         self._last_round[node_id] = number
-        share = max(float(values.max()) for values in weights.values())
-        self.expect(
-            share <= self._update_share + _SHARE_TOLERANCE,
-            Promise.UPDATE_ONCE,
-            f"one update weighs {share:.2f} after round {number}",
-        )
+        (shares,) = weights.values()
+        for stint in np.flatnonzero(shares > _SHARE_TOLERANCE).tolist():
+            allowed = self._shares.setdefault(stint, self._update_share(contributors))
+            self.expect(
+                shares[stint] <= allowed + _SHARE_TOLERANCE,
+                Promise.UPDATE_ONCE,
+                f"one update weighs {shares[stint]:.2f} after round {number}",
+            )
 
     def command_issued(self, node_id: int) -> int:
         """Its serial number. The outcome stays unknown if its sender loses power."""

@@ -1,5 +1,6 @@
 """The campaign's tiny missions. A new algorithm joins by adding a row to MISSIONS."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,20 +20,31 @@ _STEP_FLOPS = 1e8
 class TinyMission:
     name: str
     plan: Plan
-    #: The most that one update may weigh in the shared model, if it counts once.
-    update_share: float
+    #: The most that one update may weigh in the shared model if it counts once, given how many
+    #: satellites contribute to its round.
+    update_share: Callable[[int], float]
 
 
-def _quafl(name: str, rounds: int, **settings: Any) -> TinyMission:
-    algorithm = {"rounds": rounds, "reply_timeout_s": 6, "max_silent_polls": 1000}
+_UPDATE_SHARES: dict[str, Callable[[int], float]] = {
+    "quafl": lambda contributors: 0.5,
+    "fedavg": lambda contributors: 1 / max(contributors, 1),
+}
+_SPARSE = {"name": "sparse", "density": 0.25, "downlink_density": 1}
+
+
+def _tiny(algorithm: str, variant: str, **settings: Any) -> TinyMission:
+    exchange = {"name": algorithm, "rounds": 3, "reply_timeout_s": 6, "max_silent_polls": 1000}
     training = {"local_steps": 2, "checkpoint_steps": 1}
-    plan = Plan.model_validate({"algorithm": algorithm, "training": training} | settings)
-    return TinyMission(name, plan, update_share=0.5)
+    plan = Plan.model_validate({"algorithm": exchange, "training": training} | settings)
+    return TinyMission(f"{algorithm}-{variant}", plan, _UPDATE_SHARES[algorithm])
 
 
 MISSIONS = (
-    _quafl("quafl-ground", 3, satellites=2, ground_station=True, codec={"name": "fp32"}),
-    _quafl("quafl-lattice", 3, satellites=3, codec={"bits": 10}),
+    _tiny("quafl", "ground", satellites=2, ground_station=True, codec={"name": "fp32"}),
+    _tiny("quafl", "lattice", satellites=3, codec={"bits": 10}),
+    _tiny("fedavg", "sparse", satellites=3, codec=_SPARSE),
+    _tiny("fedavg", "ground", satellites=2, ground_station=True, codec={"name": "fp32"}),
+    _tiny("quafl", "sparse", satellites=3, codec=_SPARSE),
 )
 
 
@@ -40,7 +52,8 @@ class TracingLearner:
     """Each stint sets a value of its own to 1, so a model shows what weight each has in it."""
 
     size = MODEL_VALUES
-    tensor_sizes = (MODEL_VALUES,)
+    #: So that the sparse codec gives each value a magnitude of its own.
+    tensor_sizes = (1,) * MODEL_VALUES
     samples = 1
 
     def __init__(self, node_id: int, stints: dict[tuple[int, bytes], int]) -> None:

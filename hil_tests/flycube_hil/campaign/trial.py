@@ -211,4 +211,4 @@ class Trial(Observer):
         self, node_id: int, number: int, weights: Callable[[], Weights], contributors: Sequence[int]
     ) -> None:
         if self._bench.hosts[node_id].is_on:
-            self._ledger.round_closed(node_id, number, weights())
+            self._ledger.round_closed(node_id, number, weights(), len(contributors))

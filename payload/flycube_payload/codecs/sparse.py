@@ -1,25 +1,24 @@
-"""Sparse ternary deltas: the largest values, each as a sign and its tensor's one magnitude.
+"""Sparse ternary deltas: the few entries that hold most of a delta's energy.
 
-Some layers change far more than others, so each tensor also has its own code for the gaps.
+An entry moves one value, or a *run* of neighbours by the same amount. A dense layer on a feature
+map changes alike at all of the map's pixels, which single values would need hundreds to say.
 """
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
-from flycube_payload.aggregate import Pieces, Vector, pieces_of
-from flycube_payload.codecs.bitstream import BitReader, BitWriter, Integers, best_order
-from flycube_payload.codecs.wire import DecodingFailure, Scheme, check_range, unwrap, wrap
+from flycube_payload.aggregate import PIECE_VALUES, Pieces, Vector, pieces_of
+from flycube_payload.codecs.bitstream import BitReader, BitWriter, Integers
+from flycube_payload.codecs.ternary import TernaryCode
+from flycube_payload.codecs.wire import DecodingFailure, Scheme, unwrap, wrap
 from flycube_payload.compute import Work
 
-_COUNT_ORDER = 4
-_ORDER_BITS = 5
-#: A magnitude is a float32's exponent and first three binary places.
-_MAGNITUDE_BITS = 11
-_DROPPED_BITS = 31 - _MAGNITUDE_BITS
-# For each kept value: choosing it and the order of its code, and spreading it over bits.
+#: Runs lie end to end from each tensor's start.
+RUN_VALUES = 64
+# For each entry: choosing it and the order of its code, and spreading it over bits.
 _ENCODE_FLOPS = 300
 _DECODE_FLOPS = 200
 
@@ -38,32 +37,31 @@ def largest(values: Vector, count: int) -> Integers:
 
 class SparseCodec:
     def __init__(self, tensor_sizes: Sequence[int], density: float) -> None:
-        self._sizes = np.array(tensor_sizes, np.int64)
-        self._starts = np.cumsum(self._sizes) - self._sizes
+        sizes = np.array(tensor_sizes, np.int64)
         self._size = sum(tensor_sizes)
         self._count = math.ceil(density * self._size)
-        self.encoding_work = Work(flops=3 * self._size + _ENCODE_FLOPS * self._count)
+        self._run_counts = sizes // RUN_VALUES
+        self._singles, self._runs = TernaryCode(sizes), TernaryCode(self._run_counts)
+        self.encoding_work = Work(flops=4 * self._size + _ENCODE_FLOPS * self._count)
         self.decoding_work = Work(flops=_DECODE_FLOPS * self._count)
-        self.adding_work = Work(flops=4 * self._count)
+        self.adding_work = Work(flops=4 * min(self._count * RUN_VALUES, self._count + self._size))
 
     def encode(self, delta: Vector) -> bytes:
-        positions = largest(delta, self._count)
-        # Below half its tensor's magnitude, a value is better left at zero.
-        tensors, _, means = self._by_tensor(delta, positions)
-        positions = positions[np.abs(delta[positions]) >= means[tensors] / 2]
-        tensors, counts, means = self._by_tensor(delta, positions)
-        used = np.flatnonzero(counts)
-        previous = np.maximum(np.concatenate(([-1], positions))[:-1], self._starts[tensors] - 1)
-        gaps = positions - previous - 1
-        runs = np.split(gaps, np.cumsum(counts[used]))[:-1]
-        orders = np.array([best_order(run) for run in runs], np.int64)
-        float_bits = means[used].astype(np.float32).view(np.int32).astype(np.int64)
+        means = self._run_means(delta)
+        singles, runs = largest(delta, self._count), largest(means, self._count)
+        strengths = np.concatenate((delta[singles], means[runs] * math.sqrt(RUN_VALUES)))
+        chosen = largest(strengths, self._count)
+        is_run = chosen >= len(singles)
+        singles, runs = singles[chosen[~is_run]], runs[chosen[is_run] - len(singles)]
+        values = delta[singles]
+        if len(runs):  # A value inside a chosen run needs only what the run leaves.
+            starts = self._run_starts(runs)
+            nearest = np.searchsorted(starts, singles, "right") - 1
+            is_inside = (nearest >= 0) & (singles < starts[nearest] + RUN_VALUES)
+            values[is_inside] -= means[runs[nearest[is_inside]]]
         writer = BitWriter()
-        writer.golomb(counts, _COUNT_ORDER)
-        writer.fixed(orders, _ORDER_BITS)
-        writer.fixed((float_bits + (1 << _DROPPED_BITS - 1)) >> _DROPPED_BITS, _MAGNITUDE_BITS)
-        writer.golomb(gaps, np.repeat(orders, counts[used]))
-        writer.fixed((delta[positions] < 0).astype(np.int64), 1)
+        self._singles.write(writer, singles, values)
+        self._runs.write(writer, runs, means[runs])
         return wrap(Scheme.SPARSE, self._size, [writer.finish()])
 
     def decode(self, data: bytes | memoryview) -> Pieces:
@@ -71,32 +69,24 @@ class SparseCodec:
         if scheme != Scheme.SPARSE:
             raise DecodingFailure("it was made by another codec")
         reader = BitReader(body)
-        counts = reader.golomb(len(self._sizes), _COUNT_ORDER)
-        if (counts > self._sizes).any():
-            raise DecodingFailure("it does not fit this model's tensors")
-        used = np.flatnonzero(counts)
-        counts, total = counts[used], int(counts.sum())
-        orders = reader.fixed(len(used), _ORDER_BITS)
-        float_bits = reader.fixed(len(used), _MAGNITUDE_BITS) << _DROPPED_BITS
-        strides = reader.golomb(total, np.repeat(orders, counts)) + 1
-        is_negative = reader.fixed(total, 1)
+        singles, runs = self._singles.read(reader), self._runs.read(reader)
         reader.finish()
-        magnitudes = float_bits.astype(np.int32).view(np.float32)
-        check_range(magnitudes)
-        reached = np.cumsum(strides)
-        before_tensor = (reached - strides)[np.cumsum(counts) - counts]
-        offsets = reached - np.repeat(before_tensor, counts) - 1
-        if (offsets >= np.repeat(self._sizes[used], counts)).any():
-            raise DecodingFailure("it does not fit this model's tensors")
-        values = np.repeat(magnitudes, counts)
-        positions = offsets + np.repeat(self._starts[used], counts)
-        return iter([(positions, np.where(is_negative, -values, values))])
+        return chain([singles], self._spread(*runs))
 
-    def _by_tensor(
-        self, delta: Vector, positions: Integers
-    ) -> tuple[Integers, Integers, NDArray[np.float64]]:
-        """Each position's tensor; and each tensor's count of positions and mean magnitude."""
-        tensors = np.searchsorted(self._starts, positions, "right") - 1
-        counts = np.bincount(tensors, minlength=len(self._sizes))
-        sums = np.bincount(tensors, np.abs(delta[positions]), len(self._sizes))
-        return tensors, counts, sums / np.maximum(counts, 1)
+    def _run_means(self, delta: Vector) -> Vector:
+        return np.concatenate(
+            [
+                delta[start : start + count * RUN_VALUES].reshape(count, RUN_VALUES).mean(1)
+                for start, count in zip(self._singles.starts, self._run_counts, strict=True)
+            ]
+        )
+
+    def _run_starts(self, runs: Integers) -> Integers:
+        tensors = self._runs.tensors_of(runs)
+        return self._singles.starts[tensors] + (runs - self._runs.starts[tensors]) * RUN_VALUES
+
+    def _spread(self, runs: Integers, values: Vector) -> Pieces:
+        starts, batch = self._run_starts(runs), PIECE_VALUES // RUN_VALUES
+        for first in range(0, len(runs), batch):
+            positions = starts[first : first + batch, None] + np.arange(RUN_VALUES)
+            yield positions.ravel(), np.repeat(values[first : first + batch], RUN_VALUES)

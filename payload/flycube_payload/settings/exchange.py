@@ -42,7 +42,7 @@ class CodecSettings(Section):
         description="The lattice's reach, in standard deviations of the models' difference.",
     )
     density: float = Field(
-        default=0.002, gt=0, le=1, description="For sparse: the part of the values in an upload."
+        default=0.002, gt=0, le=1, description="For sparse: entries in an upload, per parameter."
     )
     downlink_density: float = Field(
         default=0.005, gt=0, le=1, description="For sparse: the same, for what the server sends."
