@@ -83,7 +83,8 @@ class SparseCodec:
 
     def _run_starts(self, runs: Integers) -> Integers:
         tensors = self._runs.tensors_of(runs)
-        return self._singles.starts[tensors] + (runs - self._runs.starts[tensors]) * RUN_VALUES
+        offsets: Integers = (runs - self._runs.starts[tensors]) * RUN_VALUES
+        return self._singles.starts[tensors] + offsets
 
     def _spread(self, runs: Integers, values: Vector) -> Pieces:
         starts, batch = self._run_starts(runs), PIECE_VALUES // RUN_VALUES
