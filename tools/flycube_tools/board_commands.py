@@ -112,12 +112,14 @@ def emulate(
 def bench(
     name: Annotated[str, typer.Argument(help=", ".join(BENCHMARKS))],
     seed: Annotated[int, typer.Option(help="Varies the inputs and the losses.")] = 0,
+    data: Annotated[Path | None, typer.Option(help="For memory: tiles to use.")] = None,
+    out: Annotated[Path | None, typer.Option(help="For payload: the profile to write.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Time a part of FLyCube beside its peer, in one run."""
     from flycube_tools.benchmarks import describe, run_benchmark
 
-    result = run_benchmark(name, seed)
+    result = run_benchmark(name, seed, data=data, out=out)
     print(json.dumps(result) if as_json else describe(result))
 
 

@@ -9,9 +9,9 @@ from flycube_hil.link_settings import LinkSettings
 from flycube_payload.compute import PI_ZERO_2W, ComputeProfile
 from flycube_payload.plan import Plan
 from flycube_payload.settings import Section
+from flycube_tools import compute_profiles
 
 FORMAT_VERSION = 1
-_COMPUTE_PROFILES = {PI_ZERO_2W.name: PI_ZERO_2W}
 
 
 class HardwareSettings(Section):
@@ -30,8 +30,9 @@ class Mission(Plan):
     dataset: Path | None = Field(
         default=None, description="The labelled tiles. Without it they are synthetic."
     )
-    compute: Literal["pi-zero-2w"] = Field(
-        default="pi-zero-2w", description="The profile that charges computing in virtual time."
+    compute: str = Field(
+        default=PI_ZERO_2W.name,
+        description="What charges computing in virtual time: that, or a `bench payload` profile.",
     )
     time_limit_s: float = Field(
         default=86_400.0, gt=0, description="A run that needs more mission time is stopped."
@@ -44,7 +45,7 @@ class Mission(Plan):
 
     @property
     def compute_profile(self) -> ComputeProfile:
-        return _COMPUTE_PROFILES[self.compute]
+        return compute_profiles.load(self.compute)
 
     @model_validator(mode="after")
     def _link_is_not_ignored(self) -> Self:

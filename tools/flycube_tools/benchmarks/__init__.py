@@ -1,6 +1,7 @@
 """`flycube bench`. Each benchmark is a module whose `measure(seed)` runs us and a peer."""
 
 from importlib import import_module
+from inspect import signature
 from typing import Any, TypedDict
 
 from flycube_payload.errors import InputError
@@ -14,15 +15,18 @@ class Metric(TypedDict):
     unit: str
 
 
-def run_benchmark(name: str, seed: int) -> dict[str, Any]:
+def run_benchmark(name: str, seed: int, **options: object) -> dict[str, Any]:
     if name not in BENCHMARKS:
         raise InputError(f"{name} is not a benchmark. There are: {', '.join(BENCHMARKS)}.")
     module = import_module(f"{__name__}.{name}")
+    given = {option: value for option, value in options.items() if value is not None}
+    if unused := given.keys() - signature(module.measure).parameters.keys():
+        raise InputError(f"The {name} benchmark takes no --{unused.pop()}.")
     return {
         "benchmark": name,
         "fidelity": module.FIDELITY,
         "peer": module.PEER,
-        "metrics": module.measure(seed),
+        "metrics": module.measure(seed, **given),
     }
 
 
