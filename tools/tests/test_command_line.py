@@ -32,7 +32,7 @@ def test_a_used_folder_is_refused_before_anything_flies(flycube, tmp_path):
 
 
 def test_ctrl_c_stops_a_run_cleanly(flycube, tmp_path):
-    run = flycube.start("run", "demo", "--out", "run", "--set", "training.local_steps=1")
+    run = flycube.start("run", "quafl-demo", "--out", "run", "--set", "training.local_steps=1")
     assert any(line.startswith("round 1/") for line in run.stderr)
     run.send_signal(signal.SIGINT)
     output, errors = run.communicate(timeout=60)

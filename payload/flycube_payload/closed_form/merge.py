@@ -27,11 +27,10 @@ async def fly(
     node: Node, plan: Plan, task: Task, tiles: Tiles | None, fly_learner: FlyLearner
 ) -> Weights:
     """Play this node's part from its last checkpoint, and return the mission's final model."""
-    if plan.algorithm.name != "merge" and plan.features.pass_number > 1:
-        raise InputError(
-            "A later features.pass_number needs algorithm.name = 'merge': new tiles add to the "
-            f"statistics, and not to what {plan.algorithm.name} has learned."
-        )
+    if node.id not in plan.node_ids:
+        raise InputError(f"Node {node.id} is not among this mission's nodes, {plan.node_ids}.")
+    if plan.features.pass_number > 1:
+        _check_later_pass(plan)
     features = Features(plan, task)
     await node.compute("seed", features.setup_work, lambda: features.fingerprint)
     return await _Merge(node, plan, task, features).run(tiles, fly_learner)
@@ -40,6 +39,19 @@ async def fly(
 def planned_rounds(plan: Plan, gradient_rounds: int) -> int:
     """Each satellite's addition is a round, unless gradient rounds follow and count from 1."""
     return plan.satellites if plan.algorithm.name == "merge" else gradient_rounds
+
+
+def _check_later_pass(plan: Plan) -> None:
+    if plan.algorithm.name != "merge":
+        raise InputError(
+            "A later features.pass_number needs algorithm.name = 'merge': new tiles add to the "
+            f"statistics, and not to what {plan.algorithm.name} has learned."
+        )
+    if plan.data.partition != "by-folder":
+        raise InputError(
+            "A later features.pass_number needs data.partition = 'by-folder': "
+            f"{plan.data.partition!r} deals a grown set anew, so two satellites would count a tile."
+        )
 
 
 class _Merge:

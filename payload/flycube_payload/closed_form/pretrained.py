@@ -68,7 +68,7 @@ def check(tensors: Weights, blocks: int, origin: str) -> None:
 
 
 def installed(settings: FeatureSettings) -> Weights:
-    path = Path(settings.backbone_file).expanduser() if settings.backbone_file else _from_hub()
+    path = Path(settings.backbone_file).expanduser() if settings.backbone_file else hub_file()
     try:
         return _read(path.resolve(), path.stat().st_mtime_ns, settings.backbone_blocks)
     except (OSError, SafetensorError, TypeError) as error:
@@ -85,7 +85,7 @@ def _read(path: Path, modified_ns: int, blocks: int) -> Weights:
     return tensors
 
 
-def _from_hub() -> Path:
+def hub_file() -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache  # Slow to import.
 
     # The cache first: a satellite has no network to ask for a newer revision.

@@ -50,13 +50,13 @@ class FeatureSettings(Section):
         description="Added to max_tiles for each hop before a satellite, to use its wait.",
     )
     step_sigmas: float = Field(
-        default=1.0,
+        default=2.0,
         ge=0.001,
         le=16,
         description="The statistics' rounding step, in standard errors of their own sampling.",
     )
     shrinkage: float = Field(
-        default=1e-4, ge=1e-6, le=1, description="The part of each variance added before solving."
+        default=1e-5, ge=1e-6, le=1, description="The part of each variance added before solving."
     )
     pass_number: int = Field(
         default=1, ge=1, description="Raise it on every node to fold in tiles that are new."
