@@ -10,11 +10,12 @@ from pydantic import ValidationError
 
 from flycube_payload.errors import InputError
 from flycube_payload.models.custom import trust
+from flycube_tools import compute_profiles
 from flycube_tools.mission import FORMAT_VERSION, Mission
 from flycube_tools.settings_errors import explain, suggest
 
 _BUNDLED = Path(__file__).with_name("missions")
-_PATH_KEYS = ("dataset", "data.new_tiles", "hardware.keys")
+_PATH_KEYS = ("dataset", "data.new_tiles", "hardware.keys", "compute")
 
 
 def bundled_missions() -> dict[str, Path]:
@@ -95,4 +96,6 @@ def _anchor_paths(settings: dict[str, Any], folder: Path) -> None:
         table_name, _, name = key.rpartition(".")
         table = settings.get(table_name) if table_name else settings
         if isinstance(table, dict) and isinstance(table.get(name), str):
+            if key == "compute" and table[name] in compute_profiles.BUILT_IN:
+                continue
             table[name] = str((folder / Path(table[name]).expanduser()).resolve())

@@ -13,6 +13,7 @@ MISSION_FILE = "mission.toml"
 MODEL_FILE = "model.safetensors"
 REPORT_FILE = "report.html"
 SUMMARY_FILE = "summary.json"
+NEW_TILES_FILE = "new_tiles.json"
 SUMMARY_VERSION = 1
 RUNS = Path("runs")
 
@@ -29,6 +30,7 @@ def claim(out: Path | None, name: str, overwrite: bool) -> Iterator[tuple[Path, 
         # Inside the folder, so that a second run finds it taken and a read-only one fails now.
         with TemporaryDirectory(prefix="unfinished-", dir=folder) as draft:
             yield folder, Path(draft)
+            (folder / NEW_TILES_FILE).unlink(missing_ok=True)  # Not every run writes one.
             for path in Path(draft).iterdir():
                 path.replace(folder / path.name)
     finally:

@@ -21,8 +21,8 @@ from flycube_payload.settings.features import OUTSIDE_MISSION_ID
 from flycube_payload.tile_summary import Summary
 from flycube_tools.mission import Mission
 from flycube_tools.progress import say, show_decoding
+from flycube_tools.run_folder import NEW_TILES_FILE
 
-NEW_TILES_FILE = "new_tiles.json"
 NEW_TILES_VERSION = 1
 _LOCAL_DATA_KEYS = {"new_tiles", "doubtful_tiles", "scan_interval_s", "summary_timeout_s"}
 
