@@ -36,9 +36,10 @@ class _Convolution:
 
     def __call__(self, maps: Floats) -> Floats:
         windows = _windows(maps, self._side, self._stride).transpose(0, 1, 2, 4, 5, 3)
-        result: Floats = windows.reshape(-1, len(self._matrix)) @ self._matrix
+        result = windows.reshape(-1, len(self._matrix)) @ self._matrix
         result += self._bias
-        return result.reshape(*windows.shape[:3], -1)
+        shaped: Floats = result.reshape(*windows.shape[:3], -1)
+        return shaped
 
 
 class BackboneFeatures:
