@@ -27,7 +27,8 @@ class _Convolution:
         scale = gain / np.sqrt(variance + np.float32(_NORM_EPSILON))
         self._side: int = kernel.shape[-1]
         self._stride = stride
-        self._matrix = kernel.transpose(2, 3, 1, 0).reshape(-1, len(kernel)) * scale
+        matrix = kernel.transpose(2, 3, 1, 0).reshape(-1, len(kernel)) * scale
+        self._matrix = matrix.astype(np.float32, copy=False)
         # Dead channels leave denormal weights, which slow a processor many times over.
         self._matrix[np.abs(self._matrix) < 1e-20] = 0
         self._bias = bias - mean * scale
@@ -38,8 +39,7 @@ class _Convolution:
         windows = _windows(maps, self._side, self._stride).transpose(0, 1, 2, 4, 5, 3)
         result = windows.reshape(-1, len(self._matrix)) @ self._matrix
         result += self._bias
-        shaped: Floats = result.reshape(*windows.shape[:3], -1)
-        return shaped
+        return result.reshape(*windows.shape[:3], -1)
 
 
 class BackboneFeatures:
