@@ -45,21 +45,24 @@ class RollCall:
 
     def _awaited(self, name: str, satellites: Sequence[int]) -> list[int]:
         """Also drops the uploads of other rounds, and counts their senders as present."""
-        node, arrived = self._node, set()
+        arrived = set()
         for sender in self._plan.satellite_ids:
-            while (message := node.peek(UPLOADS, [sender])) is not None:
+            if message := self._node.peek(UPLOADS, [sender]):
                 self._set_absent(self._absent - {sender})
-                if message.name == name:
+                if message.name == name or self._drop_until(name, sender):
                     arrived.add(sender)
-                    break
-                with node.checkpoint() as step:
-                    step.discard(message)
-                if message.data:
-                    node.note(
-                        f"Dropped {message.name!r} from node {sender}: it is not this round's."
-                    )
         excused = self._absent if self._anyone_is_left() else set()
         return [satellite for satellite in satellites if satellite not in arrived | excused]
+
+    def _drop_until(self, name: str, sender: int) -> bool:
+        """Whether the upload `name` is behind those dropped."""
+        node = self._node
+        with node.checkpoint() as step:
+            while (message := node.peek(UPLOADS, [sender])) and message.name != name:
+                step.discard(message)
+                if message.data:
+                    node.note(f"Dropped {message.name!r} from node {sender}: its round is over.")
+        return message is not None
 
     def _set_absent(self, absent: set[int]) -> None:
         if absent != self._absent:

@@ -32,6 +32,8 @@ class Star:
         self._up = make_delta_codec(plan, learner.tensor_sizes, plan.codec.density)
         self._down = make_delta_codec(plan, learner.tensor_sizes, plan.codec.downlink_density)
         self._roll_call = RollCall(node, plan)
+        #: On the server, the delta that is sent and not yet applied, and who contributed to it.
+        self._broadcast: tuple[bytes, list[int]] = node.restore("broadcast", (b"", []))
         self.is_server = node.id == plan.server_id
 
     @property
@@ -71,11 +73,12 @@ class Star:
         contributors += [sender for sender in heard if await self._add(mean, name, sender)]
         await node.compute("aggregate", scaling, partial(mean.finish, rate))
         data = await model.encode(self._down)
+        self._broadcast = (data, contributors)
         with node.checkpoint() as step:
             model.save_residual(step)
             step.send(self._plan.node_ids[1:], f"{_BROADCASTS}{self._round}", data)
             # One vector cannot be saved as both residual and base, so `advance` is a second step.
-            step.save("broadcast", (data, contributors))
+            step.save("broadcast", self._broadcast)
             step.save("sent", self._round)
             for sender in heard:
                 step.discard(Message(sender, name, b""))
@@ -111,7 +114,7 @@ class Star:
 
     async def _advance_server(self) -> None:
         node, model = self._node, self._model
-        data, contributors = node.restore("broadcast")
+        data, contributors = self._broadcast
         await model.advance(await model.decode(self._down, data))
         with node.checkpoint() as step:
             model.save_base(step)
