@@ -15,6 +15,7 @@ from flycube_hil.clock import VirtualLoop
 from flycube_hil.geometry import Bench, Geometry
 from flycube_hil.host import Host
 from flycube_hil.link_settings import LinkSettings
+from flycube_payload.contacts import Schedule
 from flycube_payload.errors import InputError
 from flycube_payload.link.keys import KEY_BYTES, Key
 from flycube_payload.store import Store
@@ -102,6 +103,18 @@ class Constellation:
     @property
     def transmissions(self) -> list[Transmission]:
         return self.air.transmissions
+
+    def follow(self, node_id: int, schedule: Schedule) -> None:
+        async def tell_link(host: Host) -> None:
+            host.endpoint.follow(node_id, schedule)
+
+        self.hosts[node_id].launch(tell_link)
+
+    def reboot(self, node_id: int) -> None:
+        """Cut the power to a node's board and host for a moment."""
+        self.hosts[node_id].power_off()
+        self.boards[node_id].reset()
+        self.loop.call_later(READY_S, self.hosts[node_id].power_on)
 
     def __enter__(self) -> Self:
         self.loop.run(self._boot())

@@ -1,9 +1,12 @@
 """Who can hear whom, how strongly and how late."""
 
 from bisect import bisect_right
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
-from flycube_hil.link_settings import LinkSettings
+from flycube_bus.rates import LADDER, airtime_ms, sensitivity_dbm
+from flycube_hil.link_settings import LinkSettings, Window
+from flycube_payload.contacts import ContactPlan
 
 
 class Path(NamedTuple):
@@ -37,3 +40,40 @@ class Bench:
         (before_s, before_dbm), (after_s, after_dbm) = self._points[index - 1 : index + 1]
         share = (mission_time_s - before_s) / (after_s - before_s)
         return self._ends[0]._replace(signal_dbm=before_dbm + share * (after_dbm - before_dbm))
+
+
+class Planned:
+    """For a plan that comes without positions: each contact has the signal that its rate needs."""
+
+    _MARGIN_DB = 2.1
+
+    def __init__(self, contacts: ContactPlan) -> None:
+        self._contacts = contacts
+
+    def path(self, sender: int, receiver: int, mission_time_s: float) -> Path | None:
+        contact = self._contacts.next(sender, receiver, mission_time_s)
+        if contact is None or mission_time_s < contact.start_s:
+            return None
+        # The slowest rate that keeps the plan's promise, or else the fastest.
+        enough = [
+            r for r in range(len(LADDER)) if 255_000 / airtime_ms(255, r) >= contact.bytes_per_s
+        ]
+        return Path(sensitivity_dbm(*LADDER[max(enough, default=0)]) + self._MARGIN_DB, 0.0)
+
+
+class Failing:
+    """Another geometry, less its dead nodes and its outages."""
+
+    def __init__(
+        self, geometry: Geometry, dead: Collection[int], outages: Sequence[Window]
+    ) -> None:
+        self._geometry = geometry
+        self._dead = frozenset(dead)
+        self._outages = outages
+
+    def path(self, sender: int, receiver: int, mission_time_s: float) -> Path | None:
+        if sender in self._dead or receiver in self._dead:
+            return None
+        if any(outage.joins(sender, receiver, mission_time_s) for outage in self._outages):
+            return None
+        return self._geometry.path(sender, receiver, mission_time_s)

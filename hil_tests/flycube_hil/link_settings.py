@@ -41,6 +41,9 @@ class LinkSettings(_Section):
     windows: tuple[Window, ...] = Field(
         default=(), description="When links are open; empty means always."
     )
+    outages: tuple[Window, ...] = Field(
+        default=(), description="Like windows, but for when links fail, whatever was planned."
+    )
     rate: str = Field(default=RATE_NAMES[0], description="The home rate: spreading factor and kHz.")
     signal_dbm: tuple[tuple[float, float], ...] = Field(
         default=((0.0, -60.0),),

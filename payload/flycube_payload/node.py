@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import msgpack
 
 from flycube_payload.compute import Computer, Result, Work
+from flycube_payload.contacts import Schedule
 from flycube_payload.store import Store
 
 if TYPE_CHECKING:
@@ -84,8 +85,11 @@ class Node:
         store: Store,
         computer: Computer,
         observer: Observer | None = None,
+        schedule: Schedule | None = None,
     ) -> None:
         self.id = node_id
+        #: The contact plan and the mission's clock. None on a bench.
+        self.schedule = schedule
         self.mission_id = mission_id
         self._prefix = mission_id + "/"
         self._store = store

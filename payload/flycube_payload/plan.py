@@ -5,10 +5,13 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from flycube_payload.settings import Section
+from flycube_payload.settings.autoflsat import AutoFLSatSettings
 from flycube_payload.settings.combination import check_combination
 from flycube_payload.settings.data import DataSettings
 from flycube_payload.settings.exchange import AlgorithmSettings, CodecSettings
 from flycube_payload.settings.features import FeatureSettings
+from flycube_payload.settings.ground_rounds import GroundRoundSettings
+from flycube_payload.settings.orbits import OrbitSettings
 from flycube_payload.settings.training import ModelSettings, TrainingSettings
 
 GROUND_ID = 0
@@ -16,7 +19,7 @@ GROUND_ID = 0
 
 class Plan(Section):
     seed: int = Field(default=0, ge=0, lt=2**63, description="Fixes every random choice.")
-    satellites: int = Field(default=5, ge=1, le=250, description="Their ids count from 1.")
+    satellites: int = Field(default=5, ge=1, le=5000, description="Their ids count from 1.")
     ground_station: bool = Field(
         default=False,
         description="Add node 0, a server with no tiles. Otherwise satellite 1 also serves.",
@@ -27,6 +30,9 @@ class Plan(Section):
     features: FeatureSettings = FeatureSettings()
     algorithm: AlgorithmSettings = AlgorithmSettings()
     codec: CodecSettings = CodecSettings()
+    orbits: OrbitSettings = OrbitSettings()
+    ground: GroundRoundSettings = GroundRoundSettings()
+    autoflsat: AutoFLSatSettings = AutoFLSatSettings()
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:

@@ -116,6 +116,10 @@ class Store:
             raise self._refusal(error) from error
         finally:
             self._db.rollback()
+        self.wake()
+
+    def wake(self) -> None:
+        """End every wait in `changed`."""
         for watcher in self._watchers:
             _release(watcher)
 

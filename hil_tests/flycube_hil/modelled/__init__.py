@@ -11,6 +11,7 @@ from flycube_hil.link_settings import LinkSettings
 from flycube_hil.modelled.medium import Medium
 from flycube_hil.modelled.sender import ModelledSender
 from flycube_hil.modelled.timing import BEACON_BYTES, Timing
+from flycube_payload.contacts import Schedule
 from flycube_payload.store import Store
 
 #: The firmware shortens each beacon period by up to an eighth.
@@ -63,6 +64,12 @@ class ModelledNetwork:
     @property
     def bytes_on_air(self) -> int:
         return sum(entry.size for entry in self.transmissions)
+
+    def follow(self, node_id: int, schedule: Schedule) -> None:
+        self.senders[node_id].follow(node_id, schedule)
+
+    def reboot(self, node_id: int) -> None:
+        """The real link resumes where it was, so the modelled one simply goes on."""
 
     def __enter__(self) -> Self:
         for sender in self.senders.values():

@@ -173,7 +173,7 @@ class ModelledSender(OutboxWorker):
                 polled = self._survives()
             signal_dbm = self._signal_dbm(peer, transfer.rate)
             if polled and signal_dbm is not None and await self._answer(transfer, peer):
-                self._absent.pop(peer, None)
+                self._heard(peer)
                 transfer.heard.add(peer)
                 if not transfer.lacking[peer]:
                     self._settle(transfer.outgoing, peer)

@@ -1,6 +1,7 @@
 """Who sends what to whom, and when."""
 
 from collections.abc import Awaitable, Callable
+from importlib import import_module
 
 from flycube_payload.aggregate import Vector
 from flycube_payload.algorithms import alone, fedavg, quafl, quafl_sparse
@@ -19,10 +20,19 @@ async def _quafl(node: Node, plan: Plan, learner: Learner) -> Vector:
     return await run(node, plan, learner)
 
 
+def _module(name: str) -> Callable[[Node, Plan, Learner], Awaitable[Vector]]:
+    return lambda *arguments: import_module(f"{__name__}.{name}").run(*arguments)
+
+
 ALGORITHMS: dict[str, Callable[[Node, Plan, Learner], Awaitable[Vector]]] = {
     "alone": alone.run,
     "fedavg": fedavg.run,
     "quafl": _quafl,
+    "fedavg-sat": _module("fedavg_sat"),
+    "fedprox-sat": _module("fedprox_sat"),
+    "fedbuff-sat": _module("fedbuff_sat"),
+    "fedsat": _module("fedsat"),
+    "autoflsat": _module("autoflsat"),
 }
 
 
@@ -34,6 +44,10 @@ async def fly(node: Node, plan: Plan, task: Task, tiles: Tiles | None) -> Weight
     if plan.training.learner == "closed-form":
         from flycube_payload import closed_form
 
+        if plan.algorithm.name == "autoflsat":
+            from flycube_payload.closed_form import across_planes
+
+            return await across_planes.fly(node, plan, task, tiles)
         return await closed_form.fly(node, plan, task, tiles, fly_learner)
     return await fly_learner(node, plan, make_learner(plan, task, tiles))
 
@@ -54,6 +68,8 @@ def planned_rounds(plan: Plan) -> int:
     if plan.training.learner == "closed-form":
         from flycube_payload import closed_form
 
+        if plan.algorithm.name == "autoflsat":
+            return 1
         gradient_rounds = 0 if plan.algorithm.name == "merge" else plan.algorithm.rounds
         return closed_form.planned_rounds(plan, gradient_rounds)
     return plan.algorithm.rounds

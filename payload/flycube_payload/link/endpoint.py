@@ -3,6 +3,7 @@
 import asyncio
 from random import Random, SystemRandom
 
+from flycube_payload.contacts import Schedule
 from flycube_payload.link.bus_port import BusPort
 from flycube_payload.link.commander import Commander
 from flycube_payload.link.keys import Key
@@ -33,6 +34,10 @@ class Endpoint:
     @property
     def airtime_s(self) -> float:
         return self.port.airtime_s
+
+    def follow(self, node_id: int, schedule: Schedule) -> None:
+        if self._sender:
+            self._sender.follow(node_id, schedule)
 
     async def run(self) -> None:
         await asyncio.gather(

@@ -1,9 +1,11 @@
 """Which queued object goes next, and when to call an absent peer again."""
 
 import asyncio
+import math
 from abc import ABC, abstractmethod
 from random import Random
 
+from flycube_payload.contacts import Schedule
 from flycube_payload.store import Outgoing, Store
 
 #: After this long a transfer gives up the channel and competes for it again.
@@ -22,8 +24,14 @@ class OutboxWorker(ABC):
         self._random = random
         self._waiting_s: dict[int, float] = {}
         self._begun: set[int] = set()
+        self._node_id = 0
+        self._schedule: Schedule | None = None
         #: For each peer that has not answered: how many turns in a row, and when to try again.
         self._absent: dict[int, tuple[int, float]] = {}
+
+    def follow(self, node_id: int, schedule: Schedule) -> None:
+        """From now on, call a peer only in its contacts, and report those that fail."""
+        self._node_id, self._schedule = node_id, schedule
 
     @abstractmethod
     async def _serve(self, outgoing: Outgoing, peers: list[int], is_fresh: bool) -> None:
@@ -32,6 +40,8 @@ class OutboxWorker(ABC):
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
+            if self._schedule:
+                await asyncio.sleep(0)  # The relay has the first word on a new object.
             queued = self._store.outgoing()
             now_s = loop.time()
             self._waiting_s = {o.id: self._waiting_s.get(o.id, now_s) for o in queued}
@@ -49,10 +59,24 @@ class OutboxWorker(ABC):
                     break
             else:
                 retries_s = [self._retry_s(peer) for o in queued for peer in o.recipients]
-                await self._store.changed(min(retries_s) - now_s + 1e-3 if retries_s else None)
+                wait_s = min(retries_s, default=math.inf) - now_s + 1e-3
+                await self._store.changed(wait_s if wait_s < math.inf else None)
 
     def _retry_s(self, peer: int) -> float:
-        return self._absent.get(peer, (0, -1.0))[1]
+        retry_s = self._absent.get(peer, (0, -1.0))[1]
+        if self._schedule is None:
+            return retry_s
+        time_s = self._schedule.now_s()
+        contact = self._schedule.contacts.next(self._node_id, peer, time_s)
+        if contact and contact.start_s <= time_s:
+            return retry_s
+        self._absent.pop(peer, None)
+        return asyncio.get_running_loop().time() + contact.start_s - time_s if contact else math.inf
+
+    def _heard(self, peer: int) -> None:
+        self._absent.pop(peer, None)
+        if self._schedule:
+            self._schedule.heard(peer)
 
     def _back_off(self, peer: int, poll_airtime_s: float) -> None:
         misses = self._absent.get(peer, (0, 0.0))[0] + 1
@@ -61,6 +85,8 @@ class OutboxWorker(ABC):
         pause_s = min(_FIRST_BACKOFF_S * 2 ** min(misses, 16), longest_s)
         now_s = asyncio.get_running_loop().time()
         self._absent[peer] = (misses, now_s + pause_s * self._random.uniform(0.5, 1.5))
+        if self._schedule and self._schedule.missed(self._node_id, peer, misses):
+            self._store.wake()
 
     def _settle(self, outgoing: Outgoing, peer: int) -> None:
         # The name may by now belong to another object.

@@ -121,7 +121,7 @@ class Sender(OutboxWorker):
                 body = objects.chunk_body(transfer.digest, transfer.blob, chunk)
             answer = await self._exchange(transfer, peer, kind, body, attempt)
             if answer:
-                self._absent.pop(peer, None)
+                self._heard(peer)
                 return self._take(transfer, answer)
         self._back_off(peer, self._port.airtime_of_s(objects.POLL_BYTES))
         return False

@@ -8,9 +8,17 @@ from flycube_payload.settings import Section
 
 
 class AlgorithmSettings(Section):
-    name: Literal["quafl", "fedavg", "alone", "merge"] = Field(
-        default="quafl", description="Who sends to whom, and when."
-    )
+    name: Literal[
+        "quafl",
+        "fedavg",
+        "alone",
+        "merge",
+        "fedavg-sat",
+        "fedprox-sat",
+        "fedbuff-sat",
+        "fedsat",
+        "autoflsat",
+    ] = Field(default="quafl", description="Who sends to whom, and when.")
     rounds: int = Field(
         default=15,
         ge=1,

@@ -1,0 +1,96 @@
+"""Who can reach whom and when, in seconds of mission time. Every node holds the same plan."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+#: A peer that has ignored calls for this long in a planned contact is taken to be down,
+DOWN_AFTER_S = 30.0
+DOWN_AFTER_MISSES = 4
+#: and is routed around for this long.
+DOWN_FOR_S = 900.0
+
+
+class Contact(NamedTuple):
+    """A span in which two nodes hear each other. All stations together are node 0."""
+
+    a: int
+    b: int
+    start_s: float
+    end_s: float
+    #: Of an object's own bytes. Infinite under the `paper` link profile.
+    bytes_per_s: float
+    #: What any object takes besides: opening, acknowledgement and the time of flight.
+    latency_s: float = 0.0
+
+
+class ContactPlan:
+    def __init__(self, contacts: Iterable[Contact], planes: Sequence[Sequence[int]] = ()) -> None:
+        """A pair's contacts must not overlap. `planes` lists each plane's satellites in ring order."""
+        self.contacts = sorted(contacts, key=lambda contact: contact.start_s)
+        self.planes = tuple(tuple(plane) for plane in planes)
+        self._links: dict[int, dict[int, list[Contact]]] = {}
+        for contact in self.contacts:
+            shared = self._links.setdefault(contact.a, {}).setdefault(contact.b, [])
+            self._links.setdefault(contact.b, {})[contact.a] = shared
+            shared.append(contact)
+
+    def peers(self, node_id: int) -> Iterable[int]:
+        return self._links.get(node_id, {}).keys()
+
+    def between(self, a: int, b: int, after_s: float = -math.inf) -> Iterable[Contact]:
+        """The pair's contacts that have not ended by then, in order."""
+        contacts = self._links.get(a, {}).get(b, [])
+        first = bisect_right(contacts, after_s, key=lambda contact: contact.end_s)
+        return (contacts[index] for index in range(first, len(contacts)))
+
+    def next(self, a: int, b: int, time_s: float) -> Contact | None:
+        """The contact that is open then, or else the next to open."""
+        return next(iter(self.between(a, b, time_s)), None)
+
+    def is_open(self, a: int, b: int, time_s: float) -> bool:
+        contact = self.next(a, b, time_s)
+        return contact is not None and contact.start_s <= time_s
+
+    def arrival_s(self, a: int, b: int, time_s: float, size: int) -> float:
+        """When an object that is ready at `time_s` would be across, resuming over contacts."""
+        left = float(size)
+        for contact in self.between(a, b, time_s):
+            start_s = max(time_s, contact.start_s)
+            end_s = start_s + left / contact.bytes_per_s
+            if end_s <= contact.end_s:
+                return end_s + contact.latency_s
+            left -= (contact.end_s - start_s) * contact.bytes_per_s
+        return math.inf
+
+
+@dataclass
+class Schedule:
+    """One node's view: the plan, the mission's clock, and the peers that have let it down."""
+
+    contacts: ContactPlan
+    now_s: Callable[[], float]
+    _silent_since_s: dict[int, float] = field(default_factory=dict)
+    _down_until_s: dict[int, float] = field(default_factory=dict)
+
+    def down(self) -> set[int]:
+        now_s = self.now_s()
+        return {peer for peer, until_s in self._down_until_s.items() if now_s < until_s}
+
+    def heard(self, peer: int) -> None:
+        self._silent_since_s.pop(peer, None)
+        self._down_until_s.pop(peer, None)
+
+    def missed(self, node_id: int, peer: int, misses: int) -> bool:
+        """The link has called in vain. True if the peer now counts as down."""
+        now_s = self.now_s()
+        if not self.contacts.is_open(node_id, peer, now_s):
+            self._silent_since_s.pop(peer, None)
+            return False
+        since_s = self._silent_since_s.setdefault(peer, now_s)
+        if misses < DOWN_AFTER_MISSES or now_s - since_s < DOWN_AFTER_S:
+            return False
+        self._down_until_s[peer] = now_s + DOWN_FOR_S
+        return True
