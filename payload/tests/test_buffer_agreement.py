@@ -60,8 +60,8 @@ class Idle:
         return Work(10e9 * self._id)
 
 
-def plan(ground_station=False, **settings):
-    algorithm = {"name": "quafl", "rounds": 3, "reply_timeout_s": 100}
+def plan(ground_station=False, name="quafl", **settings):
+    algorithm = {"name": name, "rounds": 3, "reply_timeout_s": 100}
     return Plan(
         satellites=3,
         ground_station=ground_station,
@@ -89,6 +89,13 @@ def test_all_nodes_end_with_the_statistics_of_all_tiles(ground_station):
     assert (weights["count"].dtype, weights["count"].shape) == (np.int64, ())
     assert int(weights["count"]) == COUNT + 16  # (20 * 7 + 40 * 14 + 60 * 21) / 120 = 16.3
     assert weights["mask"].tolist() == [True, False]
+
+
+@pytest.mark.parametrize("ground_station", [False, True])
+def test_training_alone_measures_only_the_training_satellite(ground_station):
+    flight = Flight(plan(ground_station, "alone"), Idle)
+    assert_pooled(the_same(flight.finish()), (1,))
+    assert {sender for sender, _, _ in flight.carried} <= {0, 1}
 
 
 @pytest.mark.parametrize("node_id", [1, 2])

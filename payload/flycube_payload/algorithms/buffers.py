@@ -40,9 +40,15 @@ async def agree(node: Node, plan: Plan, learner: Learner, vector: Vector) -> Wei
     if not isinstance(learner, BufferedLearner) or not learner.buffers():
         return learner.weights(vector)
     checksum = await node.compute("encode", Work(len(vector)), lambda: zlib.crc32(vector.data))
-    party = _Party(node, plan, learner, learner.samples, vector, checksum)
+    tiles = learner.samples if node.id in _measurers(plan) else 0
+    party = _Party(node, plan, learner, tiles, vector, checksum)
     await (party.serve() if node.id == plan.server_id else party.report())
     return {**learner.weights(vector), **(party.agreed or {})}
+
+
+def _measurers(plan: Plan) -> tuple[int, ...]:
+    """The train-alone baseline must learn nothing from the other satellites' tiles."""
+    return plan.satellite_ids[:1] if plan.algorithm.name == "alone" else plan.satellite_ids
 
 
 class _Party:
@@ -64,8 +70,9 @@ class _Party:
         self._like = learner.buffers()
         self._message_flops = _VALUE_FLOPS * sum(tensor.size for tensor in self._like.values())
         self._others = [other for other in plan.satellite_ids if other != node.id]
+        reporters = [other for other in _measurers(plan) if other != node.id]
         #: Exchanges done, their result, and the satellites that the server still waits for.
-        self._done, self._packed, self._heard = node.restore(_STATE, (0, None, self._others))
+        self._done, self._packed, self._heard = node.restore(_STATE, (0, None, reporters))
 
     @property
     def agreed(self) -> Weights | None:
@@ -119,7 +126,7 @@ class _Party:
         while self._done < self._plan.training.statistics_exchanges:
             report, result = f"{_REPORTS}{self._done}", f"{_MERGED}{self._done}"
             is_late = node.peek(result, server) is not None
-            if not is_late and node.restore(_REPORTED) != self._done:
+            if self._tiles and not is_late and node.restore(_REPORTED) != self._done:
                 data = self._message(self._tiles, buffer_format.pack(await self._measure()))
                 with node.checkpoint() as step:
                     step.send(server, report, data)
