@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # As the flycube command does.
+
 ROOT = Path(__file__).parent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -1,6 +1,7 @@
 """The `flycube` command. Each command imports its own libraries, so that --help is quick."""
 
 import json
+import os
 import signal
 import sys
 from io import TextIOWrapper
@@ -145,6 +146,8 @@ data_commands.register(app)
 
 
 def main() -> None:
+    # Our matrices are small. On a busy computer, BLAS threads spin on them twenty times longer.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Being terminated unwinds like Ctrl-C, so that child processes and draft files go too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, TextIOWrapper):
