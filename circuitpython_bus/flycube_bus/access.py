@@ -59,7 +59,10 @@ class Access:
                 self._asked_ms = now_ms
         elif kind == frames.STATUS:
             expected = frame[frames.STATUS_EXPECTED_AT]
-            reserved_ms = min(expected * self.frame_ms, frames.BURST_MS) + self._answer_ms
+            # The burst may come at another rate, where we shall hear nothing of it.
+            rate = min(frame[frames.STATUS_EXPECTED_AT - 1], len(LADDER) - 1)
+            burst_ms = expected * (airtime_ms(frames.MAX_SIZE, rate) + self._gap_ms)
+            reserved_ms = min(burst_ms, frames.BURST_MS) + self._answer_ms
         self._ended_ms = now_ms
         self._quiet_ms = now_ms + quiet_ms
         if kind != frames.BEACON:

@@ -40,6 +40,10 @@ class Mission(Plan):
     score_every: int = Field(
         default=1, ge=1, description="Score the model for the history once in so many rounds."
     )
+    dead: tuple[int, ...] = Field(default=(), description="Satellites that never switch on.")
+    reboots: tuple[tuple[int, float], ...] = Field(
+        default=(), description="Power cuts, as [node, mission second]. Each lasts 30 s."
+    )
     link: LinkSettings = LinkSettings()
     hardware: HardwareSettings = HardwareSettings()
 
@@ -53,4 +57,16 @@ class Mission(Plan):
         if self.fidelity == "hardware" and changed:
             keys = ", ".join(f"link.{name}" for name in changed)
             raise ValueError(f"{keys}: only the emulated air takes this, and fidelity is hardware")
+        return self
+
+    @model_validator(mode="after")
+    def _faults_can_happen(self) -> Self:
+        if self.fidelity == "hardware" and (self.dead or self.reboots):
+            raise ValueError(
+                "dead and reboots are scripted in virtual time, and fidelity is hardware"
+            )
+        if not set(self.dead) < set(self.satellite_ids):
+            raise ValueError(f"dead must name some, not all, of satellites 1 to {self.satellites}")
+        if not {node_id for node_id, _ in self.reboots} <= set(self.node_ids):
+            raise ValueError(f"reboots must name nodes {self.node_ids[0]} to {self.satellites}")
         return self

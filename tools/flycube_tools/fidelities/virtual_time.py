@@ -1,46 +1,16 @@
 """The `emulated` and `modelled` fidelities: every node in one process, in virtual time."""
 
-import asyncio
-from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
 
-from flycube_hil.clock import VirtualLoop
-from flycube_hil.constellation import Constellation
-from flycube_hil.modelled import ModelledNetwork
+from flycube_hil.flight import Flight, Network, make_network
 from flycube_payload.compute import ChargedComputer
-from flycube_payload.node import Node, Observer, Weights
-from flycube_payload.store import Store
-from flycube_payload.supervisor import supervise
+from flycube_payload.node import Observer, Weights
 from flycube_tools.fidelities import Outcome, out_of_time
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
 from flycube_tools.workload import Workload
 
 _PROGRESS_INTERVAL_S = 5.0
-
-
-class Transmission(Protocol):
-    @property
-    def sender(self) -> int: ...
-    @property
-    def start_s(self) -> float: ...
-    @property
-    def end_s(self) -> float: ...
-    @property
-    def size(self) -> int: ...
-
-
-class Network(Protocol):
-    """Moves objects between the stores by itself. Mission time counts from `ready_s`."""
-
-    @property
-    def loop(self) -> VirtualLoop: ...
-    @property
-    def stores(self) -> Mapping[int, Store]: ...
-    @property
-    def ready_s(self) -> float: ...
-    @property
-    def transmissions(self) -> Sequence[Transmission]: ...
 
 
 class _LoggingObserver(Observer):
@@ -73,35 +43,26 @@ class _LoggingObserver(Observer):
         self._logbook.noted(node_id, self.catch_up(), text)
 
 
-def fly_in_virtual_time(
-    mission: Mission, workload: Workload, logbook: Logbook, network: Network
-) -> Outcome:
-    observer = _LoggingObserver(network, logbook)
-    computer = ChargedComputer(mission.compute_profile)
-    models: dict[int, Weights] = {}
-
-    async def fly_node(node_id: int) -> None:
-        store = network.stores[node_id]
-        node = Node(node_id, workload.mission_id, store, computer, observer)
-        models[node_id] = await supervise(node, store, workload.fly)
-
-    async def watch() -> Outcome:
-        # A node that raises stops the loop, and its error comes out of `run`.
-        flying = {network.loop.spawn(fly_node(node_id)) for node_id in mission.node_ids}
-        while flying:
-            left_s = mission.time_limit_s - observer.catch_up()
-            if left_s < 1e-6:
-                raise out_of_time(mission, logbook, models)
-            done, flying = await asyncio.wait(flying, timeout=min(left_s, _PROGRESS_INTERVAL_S))
-            for task in done:
-                task.result()
-        return Outcome(observer.catch_up(), models)
-
-    return network.loop.run(watch())
-
-
 def fly_mission(mission: Mission, workload: Workload, logbook: Logbook) -> Outcome:
-    kind = ModelledNetwork if mission.fidelity == "modelled" else Constellation
-    stations = [node_id for node_id in mission.node_ids if node_id not in mission.satellite_ids]
-    with kind(mission.satellite_ids, stations, mission.link, mission.seed) as network:
-        return fly_in_virtual_time(mission, workload, logbook, network)
+    kind = "modelled" if mission.fidelity == "modelled" else "emulated"
+    contacts = geometry = None
+    link = mission.link
+    with make_network(
+        kind, mission.node_ids, link, mission.seed, contacts, geometry, mission.dead
+    ) as network:
+        observer = _LoggingObserver(network, logbook)
+        flight = Flight(
+            network,
+            workload.fly,
+            mission_id=workload.mission_id,
+            contacts=contacts,
+            dead=mission.dead,
+            reboots=mission.reboots,
+            computer=ChargedComputer(mission.compute_profile),
+            observer=observer,
+        )
+        while (left_s := mission.time_limit_s - observer.catch_up()) > 1e-6:
+            # Longer steps as time goes on, or months of waiting would be mostly progress reports.
+            if flight.run(min(left_s, max(_PROGRESS_INTERVAL_S, flight.now_s() / 500))):
+                return Outcome(observer.catch_up(), flight.results)
+        raise out_of_time(mission, logbook, [*flight.results, *mission.dead])
