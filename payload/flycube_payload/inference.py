@@ -26,7 +26,9 @@ from flycube_payload.trained import BATCH_TILES
 _SUMMARY = "tile-summary/"
 _UNSENT = "new-tiles/unsent"
 _SENT_COUNT = "new-tiles/sent"
-_LABELLED = "labelled"
+
+#: A file's size and time of change. A camera may use a name again, or still be writing.
+_Mark = list[int]
 
 
 @dataclass(frozen=True)
@@ -127,44 +129,44 @@ class OnBoardLabeller:
         # The camera may not have made the folder yet.
         if self._node.id not in self._plan.satellite_ids or not folder.is_dir():
             return
-        sizes: dict[File, int] = {}
+        marks: dict[File, _Mark] = {}
         try:
             for files in batches(filter(is_image, loose_files(folder))):
-                sizes |= self._unlabelled(files)
+                marks |= self._unlabelled(files)
                 await asyncio.sleep(0)  # A long listing must not starve the link.
-                if len(sizes) >= BATCH_TILES:
-                    await self._label({f: sizes.pop(f) for f in list(sizes)[:BATCH_TILES]})
+                if len(marks) >= BATCH_TILES:
+                    await self._label({f: marks.pop(f) for f in list(marks)[:BATCH_TILES]})
         except OSError as error:
             self._node.note(f"Cannot list all new tiles in {folder}: {error.strerror}.")
-        if sizes:
-            await self._label(sizes)
+        if marks:
+            await self._label(marks)
 
-    def _unlabelled(self, files: list[File]) -> dict[File, int]:
-        """With their sizes. An unreadable file may be half written, so a new size earns a retry."""
-        sizes = {}
+    def _unlabelled(self, files: list[File]) -> dict[File, _Mark]:
+        """Those that are new, or have changed since they were last read."""
+        marks = {}
         for file in files:
-            if (mark := self._node.restore(_mark_name(file))) != _LABELLED:
-                with suppress(OSError):  # Deleted since it was listed.
-                    if (size := (file.container.path / file.member).stat().st_size) != mark:
-                        sizes[file] = size
-        return sizes
+            with suppress(OSError):  # Deleted since it was listed.
+                status = (file.container.path / file.member).stat()
+                mark = [status.st_size, status.st_mtime_ns]
+                if mark != self._node.restore(_mark_name(file)):
+                    marks[file] = mark
+        return marks
 
-    async def _label(self, sizes: dict[File, int]) -> None:
-        node, files, tile_work = self._node, list(sizes), self._classifier.tile_work
+    async def _label(self, marks: dict[File, _Mark]) -> None:
+        node, files, tile_work = self._node, list(marks), self._classifier.tile_work
         work = Work(tile_work.flops * len(files), tile_work.samples * len(files))
         job = partial(predict_batch, self._classifier, self._task.shape, files)
         results = await node.compute("inference", work, job)
         counts, doubts, faults = list(self._nothing.counts), [], []
         with node.checkpoint() as step:
             for file, result in zip(files, results, strict=True):
+                step.save(_mark_name(file), marks[file])
                 if isinstance(result, InputError):
                     faults.append(str(result))
-                    step.save(_mark_name(file), sizes[file])
                     continue
                 counts[result.label] += 1
                 name = file.member.encode(errors="replace").decode()[-MAX_NAME_CHARACTERS:]
                 doubts.append(Doubt(round(100 * result.confidence), name, result.label))
-                step.save(_mark_name(file), _LABELLED)
             self._add(step, _UNSENT, Summary(tuple(counts), len(faults), tuple(doubts)))
         for fault in faults:
             node.note(fault)

@@ -1,6 +1,7 @@
 """Labelling new tiles on board, with a classifier that reads a tile's colour."""
 
 import asyncio
+import os
 from contextlib import suppress
 
 import msgpack
@@ -109,6 +110,15 @@ def test_a_growing_folder_queues_one_summary_while_out_of_contact(pair):
     pair.in_contact = True
     pair.wait(130)
     assert pair.totals[1].counts == (0, 5, 0)
+
+
+def test_a_new_tile_under_an_old_name_is_labelled(pair):
+    os.utime(pair.photograph("latest.png", "red"), (1, 1))
+    pair.boot(0, 1)
+    pair.wait(10)
+    pair.photograph("latest.png", "blue")
+    pair.wait(70)
+    assert pair.totals[1].counts == (1, 0, 1)
 
 
 def test_a_half_written_tile_is_named_once_and_tried_again_when_whole(pair):
