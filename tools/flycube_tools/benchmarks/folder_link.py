@@ -5,7 +5,6 @@ which is named after its id and in which the process leaves its peak memory.
 """
 
 import asyncio
-import re
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -14,6 +13,7 @@ from pathlib import Path
 import msgpack
 
 from flycube_payload.store import Store
+from flycube_tools.benchmarks.peak_memory import peak_mib
 
 PEAK_FILE = "peak_kib"
 _POLL_S = 0.05
@@ -73,9 +73,7 @@ def _main() -> None:
     try:
         cli.main()
     finally:
-        # Not getrusage, whose peak starts at that of the parent process.
-        (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-        (folder / PEAK_FILE).write_text(peak_kib)
+        (folder / PEAK_FILE).write_text(str(round(1024 * peak_mib())))
 
 
 if __name__ == "__main__":
