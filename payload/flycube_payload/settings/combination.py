@@ -3,9 +3,12 @@
 from typing import TYPE_CHECKING
 
 from flycube_payload.errors import InputError
+from flycube_payload.settings import Section
 
 if TYPE_CHECKING:
     from flycube_payload.plan import Plan
+
+_USE_SERVER_RATE = {"fedavg", "fedavg-sat", "fedprox-sat", "fedbuff-sat", "autoflsat"}
 
 
 def check_combination(plan: "Plan") -> None:
@@ -21,3 +24,16 @@ def check_combination(plan: "Plan") -> None:
             'algorithm.name = "alone" exchanges nothing while it trains, and training.learner = '
             '"closed-form" starts by merging all satellites\' statistics. Use the learner "sgd".'
         )
+    if learner == "closed-form":
+        _refuse_changes("model", plan.model, f'training.learner = "{learner}"')
+    if algorithm == "merge":
+        _refuse_changes("codec", plan.codec, f'algorithm.name = "{algorithm}"')
+    if algorithm not in _USE_SERVER_RATE:
+        cause = f'algorithm.name = "{algorithm}"'
+        _refuse_changes("algorithm", plan.algorithm, cause, "server_rate")
+
+
+def _refuse_changes(table: str, section: Section, cause: str, *keys: str) -> None:
+    """Refuse these keys, or any, unless they have their defaults, as in a run's saved mission."""
+    for key in section.model_dump(include=set(keys) or None, exclude_defaults=True):
+        raise InputError(f"{table}.{key} has no effect with {cause}. Leave it out.")
