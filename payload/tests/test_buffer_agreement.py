@@ -118,6 +118,18 @@ def test_a_dead_satellite_is_waited_for_once():
     assert sum("Satellite 3 did not report its buffers" in note for note in flight.notes) == 1
 
 
+def test_reboots_do_not_restart_the_wait_for_a_dead_satellite():
+    flight = Flight(plan(name="fedavg"), Idle)
+    flight.loop.run_for(15)  # The rounds are over, and satellite 3 is still measuring.
+    flight.unreachable.add(3)
+    for _ in range(10):
+        flight.loop.run_for(60)
+        flight.boot(1)
+    flight.loop.run_for(1)
+    assert flight.tasks[1].done()
+    assert_pooled(the_same(flight.finish()), (1, 2))
+
+
 GOOD = {
     "format": 1,
     "model": zlib.crc32(bytes(32)),
@@ -132,6 +144,7 @@ GOOD = {
         ({"format": 2}, "format 2"),
         ({"model": 1}, "another model"),
         ({"tiles": 0}, "fields"),
+        ({"buffers": buffer_format.pack(buffers_of(np.full((1, 5), 1e30), 0))}, "absurdly large"),
         ({"buffers": GOOD["buffers"][:-1]}, "too short"),
         ({"buffers": GOOD["buffers"] + b"\0"}, "too long"),
         ({"buffers": b"\0\x00\x7e" + GOOD["buffers"][3:]}, "running_mean is not finite"),

@@ -6,13 +6,16 @@ from courier import Flight
 
 from flycube_payload import algorithms
 from flycube_payload.closed_form import LinearClassifier
+from flycube_payload.closed_form.coding import Coder
 from flycube_payload.closed_form.counting import Tally
 from flycube_payload.closed_form.features import Features
+from flycube_payload.closed_form.statistics import Statistics
 from flycube_payload.compute import ChargedComputer
 from flycube_payload.data import Dataset, Tiles
 from flycube_payload.errors import InputError
 from flycube_payload.node import Node
 from flycube_payload.plan import Plan
+from flycube_payload.store import Store
 
 FEATURES = {"filters": 2, "texture_mixes": 1, "colour_mixes": 4, "layout_grid": 1}
 TIMEOUT_S = 30
@@ -133,6 +136,55 @@ def test_dead_satellites_are_stepped_over(dead):
     flight = Merging(plan_with(), dead=dead)
     assert_trained_on(flight.model(), *(share(n) for n in {1, 2, 3, 4} - dead))
     assert f"The result lacks the tiles of satellites {sorted(dead)}." in flight.notes
+
+
+def test_reboots_do_not_restart_the_wait_for_dead_satellites():
+    flight = Merging(plan_with(), dead={2, 3})
+    for _ in range(14):
+        flight.loop.run_for(0.6 * TIMEOUT_S)
+        flight.boot(1)
+    flight.loop.run_for(1)
+    assert flight.tasks[1].done()
+    assert_trained_on(flight.model(), share(1), share(4))
+
+
+def test_an_absurd_total_is_refused():
+    features = Features(plan_with(), DATASET.task)
+    absurd = Statistics.empty(3, features.width, 2).with_tiles(
+        np.random.default_rng(0).normal(0, 1e15, (len(PIXELS), features.width)), DATASET.labels
+    )
+    flight = Merging(plan_with())
+    data = Coder(features.fingerprint, 3, features.width).encode(absurd, 1)
+    flight.stores[1].accept(2, "test/merge/1/total", data)
+    assert_trained_on(flight.model(), share(1), share(3), share(4))
+    assert any("absurdly large" in note for note in flight.notes)
+
+
+def test_a_later_pass_that_loses_a_class_keeps_the_earlier_result():
+    first = Merging(plan_with(satellites=2), lambda n: np.flatnonzero(DATASET.labels == n))
+    earlier = bits(first.model())
+    stores = first.stores | {2: Store()}  # A new card, and tiles of another class.
+    plan = plan_with({"pass_number": 2}, satellites=2)
+    second = Merging(plan, lambda n: np.flatnonzero(DATASET.labels == n % 2), stores)
+    assert bits(second.model()) == earlier
+    assert any("lacks classes [2]" in note for note in second.notes)
+
+
+def test_a_bad_result_stops_its_receiver():
+    flight = Merging(plan_with())
+    flight.stores[2].accept(1, "test/merge/1/result", b"rubbish")
+    with pytest.raises(InputError, match="Node 2 refused 'merge/1/result'"):
+        flight.finish()
+
+
+def test_a_later_pass_that_loses_a_satellite_keeps_the_earlier_result():
+    first = Merging(plan_with(), lambda n: share(n, 0, 150))
+    earlier = bits(first.model())
+    second = Merging(plan_with({"pass_number": 2}), share, first.stores, dead={3})
+    assert bits(second.model()) == earlier
+    assert any("lacks satellites [3], so the earlier result is kept" in n for n in second.notes)
+    third = Merging(plan_with({"pass_number": 3}), share, first.stores)
+    assert_trained_on(third.model(), *map(share, (1, 2, 3, 4)))
 
 
 def test_a_total_that_dies_with_its_holder_is_fetched_again():

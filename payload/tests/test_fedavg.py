@@ -1,6 +1,7 @@
 """The real FedAvg, sparse QuAFL and train-alone modules, with learners to follow by hand."""
 
 import tracemalloc
+import zlib
 
 import numpy as np
 import pytest
@@ -8,7 +9,10 @@ from courier import Flight
 from test_quafl import RATE, SIZE, STEPS, Bowl, NoisyBowl, agreed, listing, target
 
 from flycube_payload.algorithms import stored_vector
-from flycube_payload.codecs.fp32 import Fp32Codec
+from flycube_payload.algorithms.shared_model import pack_update
+from flycube_payload.codecs import make_delta_codec
+from flycube_payload.codecs.fp32 import Fp32DeltaCodec
+from flycube_payload.codecs.wire import MAX_UPDATE_NORM
 from flycube_payload.errors import InputError
 from flycube_payload.plan import Plan
 from flycube_payload.settings.combination import check_combination
@@ -155,9 +159,10 @@ def test_an_absent_satellite_catches_up_and_contributes_again(name, is_off):
     assert any(2 in heard for heard in contributors(flight)[-3:])
 
 
-def test_a_station_that_hears_nobody_says_so():
-    flight = Flight(plan(ground_station=True), HeldBowl)
-    flight.unreachable.update({1, 2, 3})
+@pytest.mark.parametrize("ground_station", [False, True])
+def test_a_server_that_hears_nobody_says_so(ground_station):
+    flight = Flight(plan(ground_station=ground_station), HeldBowl)
+    flight.unreachable.update(flight.plan.node_ids[1:])
     with pytest.raises(InputError, match="No satellite answered in 3 waits"):
         flight.finish()
     assert flight.rounds == []
@@ -190,7 +195,7 @@ class Shifted(HeldBowl):
 
 def holding(value):
     header = first_upload(HeldBowl)[:9]
-    return header + Fp32Codec(SIZE).publish(np.full(SIZE, value, np.float32))
+    return header + Fp32DeltaCodec(SIZE).encode(np.full(SIZE, value, np.float32))
 
 
 @pytest.mark.parametrize(
@@ -198,6 +203,7 @@ def holding(value):
     [
         (lambda: holding(np.nan), "not finite"),
         (lambda: holding(3e38), "absurdly large"),
+        (lambda: holding(1)[:5] + b"\xff" * 4 + holding(1)[9:], "claims 4294967295 tiles"),
         (lambda: first_upload(Longer), "101 parameters"),
         (lambda: first_upload(Shifted), "another model"),
         (lambda: first_upload(HeldBowl, SPARSE), "another codec"),
@@ -218,11 +224,48 @@ def test_a_bad_broadcast_leaves_the_model_as_it_was():
     data = first_upload(Shifted)
     flight = Flight(plan(rounds=1), HeldBowl)
     flight.stores[3].accept(1, "test/d/1", data)
-    flight.loop.run_for(60)
-    assert not flight.tasks[3].done()
-    assert "Refused 'd/1' from node 1: it is for another model." in flight.notes
+    for _ in range(2):  # A restart says so again.
+        with pytest.raises(InputError, match="refused 'd/1' from node 1: it is for another model"):
+            flight.loop.run(outcome(flight.tasks[3]))
+        flight.boot(3)
     assert flight.stores[3].load("test/base/0") == bytes(4 * SIZE)
     flight.loop.close()
+
+
+async def outcome(task):
+    return await task
+
+
+def test_a_bad_result_of_training_alone_stops_its_receiver():
+    flight = Flight(plan(name="alone"), HeldBowl)
+    flight.stores[2].accept(1, "test/result", b"not a model")
+    with pytest.raises(InputError, match="Node 2 refused 'result'"):
+        flight.finish()
+
+
+@pytest.mark.parametrize("codec", [FP32, SPARSE, {"bits": 10}])
+@pytest.mark.parametrize("value", [0.09 * MAX_UPDATE_NORM, 1e6, 1e15, 1e18])
+def test_a_huge_update_is_refused_or_survived(codec, value):
+    mission = plan(codec, rounds=1, server_rate=10)
+    coded = make_delta_codec(mission, Held.tensor_sizes, 1).encode(np.full(SIZE, value, "f4"))
+    flight = Flight(mission, HeldBowl)
+    flight.stores[1].accept(2, "test/u/1", pack_update(coded, zlib.crc32(bytes(4 * SIZE)), 20))
+    agreed(flight)
+    is_absurd = value > MAX_UPDATE_NORM
+    assert contributors(flight)[0] == ([1, 3] if is_absurd else [1, 2, 3])
+    assert any("absurdly large" in note for note in flight.notes) == is_absurd
+
+
+@pytest.mark.parametrize("name", ["fedavg", "quafl"])
+def test_a_server_that_is_never_on_for_a_whole_timeout_gives_up_on_the_dead(name):
+    flight = Flight(plan(name=name, rounds=2), HeldBowl)
+    flight.unreachable.add(2)
+    for _ in range(8):
+        flight.loop.run_for(0.4 * TIMEOUT_S)
+        flight.boot(1)
+    flight.loop.run_for(1)
+    assert flight.tasks[1].done()
+    agreed(flight)
 
 
 def test_a_satellite_that_diverges_sends_nothing():
@@ -264,3 +307,23 @@ def test_a_senseless_combination_is_refused_by_name(name, learner):
     }
     with pytest.raises(InputError, match=f'"{name}".*"{learner}"'):
         check_combination(Plan().model_copy(update=settings))
+
+
+MERGE = {"training": {"learner": "closed-form"}, "algorithm": {"name": "merge"}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "key"),
+    [
+        (MERGE | {"model": {"name": "resnet18"}}, "model.name"),
+        (MERGE | {"codec": {"bits": 4}}, "codec.bits"),
+        ({"algorithm": {"name": "quafl", "server_rate": 2}}, "algorithm.server_rate"),
+    ],
+)
+def test_a_setting_without_effect_is_refused_by_name(settings, key):
+    with pytest.raises(InputError, match=f"{key} has no effect"):
+        Plan(**settings)
+
+
+def test_defaults_that_are_written_out_are_accepted():
+    assert Plan(**Plan(**MERGE).model_dump()) == Plan(**MERGE)

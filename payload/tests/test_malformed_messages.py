@@ -6,6 +6,8 @@ import pytest
 from courier import Flight
 from test_quafl import Bowl, agreed, listing, plan
 
+from flycube_payload.errors import InputError
+
 QUESTION = {"round": 1, "attempt": 0, "sketch": b""}
 RUBBISH = [b"", b"\xc1", b"\x91" * 5000, b"\xa1\xff", b"\x81\x90\x01", b"\x01\x02"] + [
     msgpack.packb(body)
@@ -39,11 +41,8 @@ def test_a_malformed_message_costs_at_most_a_turn(data, sender, receiver, name, 
     assert flight.stores[receiver].incoming() == []
 
 
-def test_an_undecodable_result_leaves_the_model_as_it_was():
+def test_an_undecodable_result_stops_its_receiver():
     flight = Flight(plan(True, rounds=2, satellites=2, name="fp32"), Bowl)
     flight.stores[1].accept(0, "test/ask/result", b"not a model")
-    flight.loop.run_for(60)
-    assert not flight.tasks[1].done()
-    assert "Refused 'ask/result' from node 0" in flight.notes[0]
-    flight.unreachable.add(1)
-    np.testing.assert_allclose(agreed(flight), listing([1, 2]), atol=1e-5)
+    with pytest.raises(InputError, match="refused 'ask/result' from node 0"):
+        flight.finish()

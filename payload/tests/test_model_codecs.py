@@ -147,6 +147,13 @@ def test_refusals_name_their_cause():
             codec.decode(data, key)
 
 
+@pytest.mark.parametrize("name", ["lattice", "fp32"])
+def test_an_absurd_model_is_refused(name):
+    codec, key = codec_for(20, name=name), np.zeros(20, "f4")
+    with pytest.raises(DecodingFailure, match="absurdly large"):
+        codec.decode(codec.encode(key + 1e15, codec.sketch(key)), key)
+
+
 def test_mixing_is_a_weighted_mean():
     model, other = neighbours(70_000, distance=1)
     expected = np.average([model, other], axis=0, weights=[3, 1])

@@ -39,13 +39,12 @@ async def _train(node: Node, plan: Plan, learner: Learner, model: Replica) -> No
 
 
 async def _take_result(node: Node, plan: Plan, model: Replica) -> None:
-    while not node.restore("finished"):
+    if not node.restore("finished"):
         message = await node.receive(_RESULT, plan.satellite_ids[:1])
         try:
             await model.adopt(message.data)
         except DecodingFailure as reason:
-            calls.refuse(node, message, reason)
-            continue
+            raise calls.cannot_follow(node, message, reason) from None
         with node.checkpoint() as step:
             model.save(step)
             step.save("finished", True)

@@ -7,16 +7,17 @@ In the first exchange each layer normalises by its local batch, which hides how 
 tiles differ from all later layers. In further ones it normalises by the last agreed statistics.
 """
 
-import asyncio
 import zlib
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 
 import msgpack
+import numpy as np
 
 from flycube_payload.aggregate import Vector
 from flycube_payload.algorithms import calls
+from flycube_payload.algorithms.patience import Patience, wait_anew
 from flycube_payload.compute import Work
 from flycube_payload.errors import InputError
 from flycube_payload.learners import BufferedLearner, Learner
@@ -33,6 +34,8 @@ _STATE = "buffers/state"
 _REPORTED = "buffers/reported"
 #: For each value of a message: scaling, converting and checking it, and its part in a merge.
 _VALUE_FLOPS = 10
+#: Pooling squares the means, so far larger ones would overflow float32 on the server.
+_LIMITS = {"running_mean": 1e9, "running_var": 1e18}
 
 
 async def agree(node: Node, plan: Plan, learner: Learner, vector: Vector) -> Weights:
@@ -49,6 +52,13 @@ async def agree(node: Node, plan: Plan, learner: Learner, vector: Vector) -> Wei
 def _measurers(plan: Plan) -> tuple[int, ...]:
     """The train-alone baseline must learn nothing from the other satellites' tiles."""
     return plan.satellite_ids[:1] if plan.algorithm.name == "alone" else plan.satellite_ids
+
+
+def _check_plausible(buffers: Weights) -> None:
+    for name, tensor in buffers.items():
+        limit = _LIMITS.get(name.rpartition(".")[2])
+        if limit and np.abs(tensor).max(initial=0) > limit:
+            raise ValueError(f"{name} is absurdly large")
 
 
 class _Party:
@@ -84,6 +94,7 @@ class _Party:
             reports = {node.id: (self._tiles, await self._measure())} if self._tiles else {}
             reports |= await self._collect(self._heard)
             if not reports:
+                wait_anew(node, _REPORTS)
                 raise InputError(
                     "No satellite reported the model's BatchNorm statistics. Check that they are "
                     "in range, or raise algorithm.reply_timeout_s."
@@ -101,17 +112,20 @@ class _Party:
                     step.discard(used)
             self._done += 1
         try:
-            async with asyncio.timeout(self._plan.algorithm.reply_timeout_s):
+            async with self._patience(_MERGED, "").waiting():
                 await node.delivered(f"{_MERGED}{self._done - 1}")
         except TimeoutError:
             node.note("The model's buffers have not reached every satellite, and stay queued.")
+
+    def _patience(self, slot: str, subject: str) -> Patience:
+        return Patience(self._node, slot, subject, self._plan.algorithm.reply_timeout_s)
 
     async def _collect(self, senders: Collection[int]) -> dict[int, tuple[int, Weights]]:
         """Reports stay in the inbox until they are merged, so a reboot finds them again."""
         node, waiting, reports = self._node, set(senders), {}
         with suppress(TimeoutError):
             while waiting:
-                async with asyncio.timeout(self._plan.algorithm.reply_timeout_s):
+                async with self._patience(_REPORTS, f"{self._done}/{len(waiting)}").waiting():
                     message = await node.receive(f"{_REPORTS}{self._done}", waiting)
                 waiting.remove(message.sender)
                 if body := self._accept(message):
@@ -173,7 +187,9 @@ class _Party:
                 raise ValueError(f"it has format {body['format']}, not {FORMAT_VERSION}")
             if body["model"] != self._checksum:
                 raise ValueError("it is for another model")
-            buffer_format.unpack(body["buffers"], self._like)
+            buffers = buffer_format.unpack(body["buffers"], self._like)
+            if message.name.startswith(_REPORTS):
+                _check_plausible(buffers)
         except (calls.Malformed, ValueError) as reason:
             self._node.note(f"Refused {message.name!r} from node {message.sender}: {reason}.")
             return None

@@ -4,12 +4,13 @@ Answers stay in the inbox until `hang_up`. After a reboot the caller simply asks
 again: those already answered return at once, and none is sent twice.
 """
 
-import asyncio
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgpack
 
+from flycube_payload.algorithms.patience import Patience
+from flycube_payload.errors import InputError
 from flycube_payload.node import Checkpoint, Message, Node
 
 QUESTIONS = "ask/"
@@ -51,10 +52,19 @@ def refuse(node: Node, message: Message, reason: Exception) -> None:
     node.note(f"Refused {message.name!r} from node {message.sender}: {reason}.")
 
 
+def cannot_follow(node: Node, message: Message, reason: Exception) -> InputError:
+    """For a refused broadcast. No other will come, so it stays in the inbox for a restart."""
+    return InputError(
+        f"Node {node.id} refused {message.name!r} from node {message.sender}: {reason}. It keeps "
+        "its last good model, and cannot go on. Check that both run the same release and mission."
+    )
+
+
 async def see_delivered(node: Node, names: Iterable[str], timeout_s: float) -> None:
     """Wait until all nodes hold the objects that make up the result, or note that some do not."""
+    names = list(names)
     try:
-        async with asyncio.timeout(timeout_s):
+        async with Patience(node, "delivery", "".join(names[-1:]), timeout_s).waiting():
             for name in names:
                 await node.delivered(name)
     except TimeoutError:
@@ -70,7 +80,7 @@ async def ask(
         with node.checkpoint() as step:
             step.send([peer], QUESTIONS + topic, msgpack.packb(body))
             step.save("asked", [*asked, topic])
-    async with asyncio.timeout(timeout_s):
+    async with Patience(node, "answer", topic, timeout_s).waiting():
         return read(await node.receive(_ANSWERS + topic, [peer]), answer_shape)
 
 

@@ -59,13 +59,16 @@ async def _answer_polls(node: Node, plan: Plan, codec: Codec, trainer: Trainer) 
                 await _take_result(node, trainer.model, message)
             else:
                 await _answer(node, trainer, message, calls.read(message, *shapes))
-        except (calls.Malformed, DecodingFailure) as reason:
+        except calls.Malformed as reason:
             calls.refuse(node, message, reason)
     return trainer.model.vector
 
 
 async def _take_result(node: Node, model: Replica, message: Message) -> None:
-    await model.adopt(message.data)
+    try:
+        await model.adopt(message.data)
+    except DecodingFailure as reason:
+        raise calls.cannot_follow(node, message, reason) from None
     with node.checkpoint() as step:
         model.save(step)
         step.save("finished", True)

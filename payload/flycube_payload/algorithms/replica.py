@@ -1,10 +1,14 @@
 """A node's copy of a model: kept across reboots, and charged for all that is done to it."""
 
+from functools import partial
+
 import numpy as np
 
 from flycube_payload.aggregate import Pieces, Vector, mix_into, mixing_work, zeros_view
 from flycube_payload.codecs import Codec, DecodingFailure
+from flycube_payload.codecs.wire import MAX_UPDATE_NORM
 from flycube_payload.compute import Work
+from flycube_payload.errors import InputError
 from flycube_payload.learners import Learner
 from flycube_payload.node import Checkpoint, Node
 
@@ -42,10 +46,9 @@ class Replica:
 
     async def decode(self, data: bytes, sender: int) -> Pieces | None:
         """Another node's model, with this one as the key; None, and a note, if that fails."""
+        job = partial(self._codec.decode, data, self.vector, MAX_UPDATE_NORM)
         try:
-            return await self._node.compute(
-                "decode", self._codec.pass_work, lambda: self._codec.decode(data, self.vector)
-            )
+            return await self._node.compute("decode", self._codec.pass_work, job)
         except DecodingFailure as failure:
             self._node.note(f"Could not decode node {sender}'s model: {failure}.")
             return None
@@ -58,7 +61,13 @@ class Replica:
         """Encode for all nodes, and become exactly what they will decode."""
         work = self._codec.pass_work + self._codec.pass_work
         data = await self._node.compute("encode", work, lambda: self._codec.publish(self.vector))
-        await self.adopt(data)
+        try:
+            await self.adopt(data)
+        except DecodingFailure as failure:
+            raise InputError(
+                f"Training diverged, and the model is not sent: {failure}. "
+                "Lower training.learning_rate."
+            ) from None
         return data
 
     async def adopt(self, published: bytes) -> None:

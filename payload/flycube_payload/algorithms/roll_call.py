@@ -4,15 +4,17 @@ A satellite that misses a round is not waited for again until something comes fr
 one costs a single timeout.
 """
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
+from flycube_payload.algorithms.patience import Patience, wait_anew
 from flycube_payload.errors import InputError
 from flycube_payload.node import Node
 from flycube_payload.plan import Plan
 
 UPLOADS = "u/"
+_SILENT_WAITS = "silent-waits"
+_SLOT = "uploads"
 
 
 class RollCall:
@@ -23,10 +25,12 @@ class RollCall:
 
     async def wait(self, name: str, satellites: Sequence[int]) -> list[int]:
         """Those of `satellites` whose upload `name` is in the inbox when the wait ends."""
-        settings = self._plan.algorithm
-        for _ in range(settings.max_silent_polls):
+        node, settings = self._node, self._plan.algorithm
+        last_name, waits = node.restore(_SILENT_WAITS, (name, 0))
+        for wait in range(waits if last_name == name else 0, settings.max_silent_polls):
+            patience = Patience(node, _SLOT, f"{name}/{wait}", settings.reply_timeout_s)
             with suppress(TimeoutError):
-                async with asyncio.timeout(settings.reply_timeout_s):
+                async with patience.waiting():
                     while awaited := self._awaited(name, satellites):
                         await self._node.receive(name, awaited)
             silent = set(self._awaited(name, satellites)) - self._absent
@@ -35,13 +39,20 @@ class RollCall:
                 self._node.note(f"Satellite {satellite} did not answer in time, and is left out.")
             if self._anyone_is_left():
                 return [sender for sender in satellites if self._node.peek(name, [sender])]
+            with node.checkpoint() as step:
+                step.save(_SILENT_WAITS, (name, wait + 1))
+        with node.checkpoint() as step:
+            step.forget(_SILENT_WAITS)
+            wait_anew(node, _SLOT)
         raise InputError(
             f"No satellite answered in {settings.max_silent_polls} waits. Check that they run "
             "this mission and are in range, or raise algorithm.reply_timeout_s."
         )
 
     def _anyone_is_left(self) -> bool:
-        return len(self._absent) < self._plan.satellites
+        """Besides the server, whose rounds by itself would pass for federated ones."""
+        others = set(self._plan.satellite_ids) - {self._node.id}
+        return not others or not others <= self._absent
 
     def _awaited(self, name: str, satellites: Sequence[int]) -> list[int]:
         """Also drops the uploads of other rounds, and counts their senders as present."""

@@ -16,7 +16,7 @@ from flycube_payload.aggregate import Pieces, Vector, add_into, pieces_of
 from flycube_payload.algorithms.replica import first_model
 from flycube_payload.algorithms.stored_vector import StoredVector
 from flycube_payload.codecs import DecodingFailure, DeltaCodec
-from flycube_payload.codecs.wire import check_range
+from flycube_payload.codecs.wire import MAX_NORM, MAX_UPDATE_NORM, check_range
 from flycube_payload.compute import Work
 from flycube_payload.errors import InputError
 from flycube_payload.learners import Learner
@@ -25,6 +25,8 @@ from flycube_payload.node import Checkpoint, Node
 #: Of an update's header, and of the state in the store.
 FORMAT_VERSION = 1
 _HEADER = struct.Struct("<BII")  # Version, CRC-32 of the base, weight.
+#: More tiles than a satellite's card holds, and the last count that is exact as a float32.
+MAX_WEIGHT = 2**24
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,30 @@ class Update:
     pieces: Pieces
     weight: int
     adding_work: Work
+
+
+def pack_update(coded: bytes, base_digest: int, weight: int) -> bytes:
+    return _HEADER.pack(FORMAT_VERSION, base_digest, min(weight, MAX_WEIGHT)) + coded
+
+
+def read_update(codec: DeltaCodec, data: bytes, base_digest: int) -> Update:
+    """Raises DecodingFailure unless `data` is a sound delta for the base with this digest."""
+    if len(data) < _HEADER.size:
+        raise DecodingFailure("it is cut short")
+    version, digest, weight = _HEADER.unpack_from(data)
+    if version != FORMAT_VERSION:
+        raise DecodingFailure(f"it has format {version}; this release reads {FORMAT_VERSION}")
+    if weight > MAX_WEIGHT:
+        raise DecodingFailure(f"it claims {weight} tiles, and the limit is {MAX_WEIGHT}")
+    pieces = codec.decode(memoryview(data)[_HEADER.size :], _max_norm(weight))
+    if digest != base_digest:
+        raise DecodingFailure("it is for another model")
+    return Update(pieces, weight, codec.adding_work)
+
+
+def _max_norm(weight: int) -> float:
+    """A broadcast has no weight, and must have room for any uploads that were accepted."""
+    return MAX_UPDATE_NORM if weight else MAX_NORM
 
 
 class SharedModel:
@@ -75,8 +101,8 @@ class SharedModel:
             for _, piece in pieces_of(self.vector):
                 check_range(piece)
             coded = codec.encode(self.vector)
-            add_into(self.vector, codec.decode(coded), -1)
-            return _HEADER.pack(FORMAT_VERSION, self._digest, weight) + coded
+            add_into(self.vector, codec.decode(coded, _max_norm(weight)), -1)
+            return pack_update(coded, self._digest, weight)
 
         await self._residual.add_to(self.vector)
         checking = Work(flops=2 * len(self.vector))
@@ -94,18 +120,8 @@ class SharedModel:
 
     async def decode(self, codec: DeltaCodec, data: bytes) -> Update:
         """Raises DecodingFailure unless `data` is a sound delta for this very base."""
-        if len(data) < _HEADER.size:
-            raise DecodingFailure("it is cut short")
-        version, digest, weight = _HEADER.unpack_from(data)
-        if version != FORMAT_VERSION:
-            raise DecodingFailure(f"it has format {version}; this release reads {FORMAT_VERSION}")
-        coded = memoryview(data)[_HEADER.size :]
-        pieces = await self._node.compute(
-            "decode", codec.decoding_work, lambda: codec.decode(coded)
-        )
-        if digest != self._digest:
-            raise DecodingFailure("it is for another model")
-        return Update(pieces, weight, codec.adding_work)
+        job = partial(read_update, codec, data, self._digest)
+        return await self._node.compute("decode", codec.decoding_work, job)
 
     async def advance(self, update: Update) -> None:
         """`vector` becomes the next base. Save it before anything else is done."""

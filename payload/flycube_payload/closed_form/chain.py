@@ -9,7 +9,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from flycube_payload.algorithms.calls import refuse
+from flycube_payload.algorithms.calls import cannot_follow, refuse, see_delivered
+from flycube_payload.algorithms.patience import Patience, wait_anew
 from flycube_payload.codecs.wire import DecodingFailure
 from flycube_payload.errors import InputError
 from flycube_payload.node import Message, Node
@@ -52,17 +53,20 @@ class Chain:
         """The total of the nearest node upstream that gives a good one."""
         node = self._node
         refused: list[int] = node.restore("chain/refused", [])
-        for distance, asked in enumerate(reversed(self.upstream)):
-            if distance:
+        reached: int = node.restore("chain/distance", 0)
+        for distance in range(reached, self.place):
+            asked = self.upstream[-1 - distance]
+            if distance > reached:
                 with node.checkpoint() as step:
+                    step.save("chain/distance", distance)
                     step.cancel(self._request)
                     step.send([asked], self._request, b"")
             # The neighbour may itself be waiting for each node before it.
-            patience_s = self._timeout_s * (1 if distance else self.place)
-            deadline_s = node.now_s() + patience_s
+            limit_s = self._timeout_s * (1 if distance else self.place)
+            patience = Patience(node, "chain", f"{self._topic}{asked}", limit_s)
             nearer = self.upstream[-1 - distance :]
             while asked not in refused:
-                message = await self._next([*nearer, self._order[-1]], deadline_s)
+                message = await self._next([*nearer, self._order[-1]], patience)
                 if message is None:
                     node.note(f"Satellite {asked} sent no statistics in time, and is stepped over.")
                     break
@@ -76,6 +80,12 @@ class Chain:
                         step.save("chain/refused", refused)
                         refuse(node, message, reason)
         return None
+
+    def wait_anew(self) -> None:
+        """Let the next start wait for every node upstream again."""
+        with self._node.checkpoint() as step:
+            step.forget("chain/distance")
+            wait_anew(self._node, "chain")
 
     def send(self, data: bytes) -> None:
         """Pass the total to the next node or, from the last, the result to all."""
@@ -99,8 +109,7 @@ class Chain:
                 try:
                     decoded = await decode(message.data)
                 except DecodingFailure as reason:
-                    refuse(node, message, reason)
-                    continue
+                    raise cannot_follow(node, message, reason) from None
                 with node.checkpoint() as step:
                     step.save_bytes("chain/result", message.data)
                     self._clear()
@@ -113,14 +122,10 @@ class Chain:
 
     async def finish(self) -> None:
         """On the server, wait until all hold the result."""
-        try:
-            async with asyncio.timeout(self._timeout_s):
-                await self._node.delivered(self._result)
-        except TimeoutError:
-            self._node.note("The result has not reached every satellite, and stays queued.")
+        await see_delivered(self._node, [self._result], self._timeout_s)
         self._clear()
 
-    async def _next(self, senders: list[int], deadline_s: float) -> Message | None:
+    async def _next(self, senders: list[int], patience: Patience) -> Message | None:
         """A total from one of these nodes or the server's result, whichever comes in time."""
         node, server = self._node, senders[-1:]
         waits = [
@@ -129,7 +134,7 @@ class Chain:
         ]
         try:
             with suppress(TimeoutError):
-                async with asyncio.timeout_at(deadline_s):
+                async with patience.waiting():
                     await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         finally:
             for wait in waits:
@@ -157,5 +162,5 @@ class Chain:
                 step.save("chain/pass", number)
                 step.cancel(f"merge/{earlier}/result")
                 self._clear(f"merge/{earlier}/")
-                for name in ("sent", "refused", "result"):
+                for name in ("sent", "refused", "distance", "result"):
                     step.forget(f"chain/{name}")

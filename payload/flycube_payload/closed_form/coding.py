@@ -23,6 +23,8 @@ _STATISTICS, _HEAD = 0, 1
 #: Makes the scatter of a few tiles factorable. No more than the least shrinkage.
 _RIDGE = 1e-6
 _HALF_MAX = float(np.finfo(np.float16).max)
+#: Features are of order one. Far larger ones would overflow the server's classifier.
+_MAX_FEATURE = 1e6
 
 
 class OtherFeatures(DecodingFailure):
@@ -101,6 +103,8 @@ class Coder:
         columns = np.zeros(sent.shape)
         columns[sent] = integers.unpack(packed, int(sent.sum()))
         columns *= _steps(_array(codes, np.int8, self.width))
+        if np.abs(columns).max() > _MAX_FEATURE * max(counts.sum(), 1) ** 0.5:
+            raise DecodingFailure("it has values that are absurdly large")
         means = np.zeros((self.classes, self.width))
         means[present] = columns[: len(present)] / np.sqrt(counts[present])[:, None]
         means[present] += _array(centre, "<f2", self.width)

@@ -21,6 +21,8 @@ FlyLearner = Callable[[Node, Plan, Learner], Awaitable[Weights]]
 #: A basis need only be roughly white, so it is rounded far more coarsely than a total.
 _BASIS_STEP_SIGMAS = 8.0
 _LENGTH_BYTES = 4
+#: On the server: the contributors, classes and bytes of the last result that it solved.
+_SOLVED = "merge/solved"
 
 
 async def fly(
@@ -117,7 +119,11 @@ class _Merge:
 
     async def _publish(self, total: Statistics) -> None:
         node, shrinkage = self._node, self._settings.shrinkage
+        classes = total.counts.nonzero()[0].tolist()
+        if await self._kept_earlier_result(total, classes):
+            return
         if not total.tiles:
+            self._chain.wait_anew()
             raise InputError(
                 "No satellite's statistics arrived. Check that the satellites run this mission "
                 "and are in range, or raise algorithm.reply_timeout_s."
@@ -137,7 +143,11 @@ class _Merge:
         work = self._coder.head_work
         if self._goes_on:
             work += merging_work(*self._shape) + self._basis_coder.encoding_work
-        self._chain.send(await node.compute("encode", work, encode))
+        data = await node.compute("encode", work, encode)
+        with node.checkpoint() as step:
+            self._chain.send(data)
+            if not self._goes_on:
+                step.save(_SOLVED, (sorted(total.contributors), classes, data))
         if absent := sorted(set(self._plan.satellite_ids) - total.contributors):
             node.note(f"The result lacks the tiles of satellites {absent}.")
         node.close_round(
@@ -145,6 +155,26 @@ class _Merge:
             lambda: self._weights(solution.head),
             sorted(total.contributors),
         )
+
+    async def _kept_earlier_result(self, total: Statistics, classes: list[int]) -> bool:
+        """Send an earlier pass's result again, if this total has lost something that it had."""
+        node = self._node
+        contributors, earlier_classes, data = node.restore(_SOLVED, ([], [], b""))
+        losses = {
+            "satellites": set(contributors) - total.contributors,
+            "classes": set(earlier_classes) - set(classes),
+        }
+        lost = " and ".join(f"{kind} {sorted(ids)}" for kind, ids in losses.items() if ids)
+        if not lost:
+            return False
+        head, _ = await self._read_result(data)
+        self._chain.send(data)
+        node.note(
+            f"Pass {self._settings.pass_number} lacks {lost}, so the earlier result is kept. "
+            "The new tiles stay counted for the next pass."
+        )
+        node.close_round(self._plan.satellites, lambda: self._weights(head), contributors)
+        return True
 
     async def _read_result(self, data: bytes) -> tuple[Head, Factored | None]:
         def decode() -> tuple[Head, Factored | None]:

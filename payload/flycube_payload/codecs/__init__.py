@@ -10,10 +10,10 @@ from typing import Protocol
 
 from flycube_payload.aggregate import Pieces, Vector
 from flycube_payload.codecs.dense import DenseCodec
-from flycube_payload.codecs.fp32 import Fp32Codec
+from flycube_payload.codecs.fp32 import Fp32Codec, Fp32DeltaCodec
 from flycube_payload.codecs.lattice import LatticeCodec
 from flycube_payload.codecs.sparse import SparseCodec
-from flycube_payload.codecs.wire import DecodingFailure
+from flycube_payload.codecs.wire import MAX_NORM, DecodingFailure
 from flycube_payload.compute import Work
 from flycube_payload.plan import Plan
 
@@ -37,7 +37,7 @@ class Codec(Protocol):
     def publish(self, model: Vector) -> bytes:
         """Two passes. Encodes for a key of zeros, so that all receivers get the same bits."""
 
-    def decode(self, data: bytes | memoryview, key: Vector) -> Pieces:
+    def decode(self, data: bytes | memoryview, key: Vector, max_norm: float = MAX_NORM) -> Pieces:
         """Check all of `data` in one pass, or raise DecodingFailure. Iterating is a second pass.
 
         A piece depends only on its own place in `key`, so it may be merged there at once.
@@ -60,7 +60,7 @@ class DeltaCodec(Protocol):
 
     def encode(self, delta: Vector) -> bytes: ...
 
-    def decode(self, data: bytes | memoryview) -> Pieces:
+    def decode(self, data: bytes | memoryview, max_norm: float = MAX_NORM) -> Pieces:
         """The same bits on every processor, or DecodingFailure before any piece is given."""
 
 
@@ -69,7 +69,7 @@ def make_delta_codec(plan: Plan, tensor_sizes: Sequence[int], density: float) ->
     if plan.codec.name == "sparse":
         return SparseCodec(tensor_sizes, density)
     if plan.codec.name == "fp32":
-        return DenseCodec(Fp32Codec(size), size)
+        return Fp32DeltaCodec(size)
     return DenseCodec(LatticeCodec(size, plan.codec, plan.seed, min_published_bits=0), size)
 
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from flycube_payload.aggregate import Pieces, Vector, zeros_view
-from flycube_payload.codecs.wire import check_range
+from flycube_payload.codecs.wire import MAX_NORM, check_norm
 from flycube_payload.compute import Work
 
 if TYPE_CHECKING:
@@ -21,8 +21,7 @@ class DenseCodec:
     def encode(self, delta: Vector) -> bytes:
         return self._codec.publish(delta)
 
-    def decode(self, data: bytes | memoryview) -> Pieces:
+    def decode(self, data: bytes | memoryview, max_norm: float = MAX_NORM) -> Pieces:
         # Unpacked twice, since a bad last piece must be found before the first is used.
-        for _, values in self._codec.decode(data, self._zeros):
-            check_range(values)
+        check_norm(self._codec.decode(data, self._zeros), max_norm)
         return self._codec.decode(data, self._zeros)

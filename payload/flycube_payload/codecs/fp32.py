@@ -1,9 +1,18 @@
-"""A model as it is, at four bytes a parameter."""
+"""A model or a delta as it is, at four bytes a parameter."""
 
 import numpy as np
 
 from flycube_payload.aggregate import Pieces, Vector, pieces_of
-from flycube_payload.codecs.wire import DecodingFailure, Scheme, unwrap, wrap
+from flycube_payload.codecs.wire import (
+    MAX_NORM,
+    DecodingFailure,
+    Scheme,
+    check_norm,
+    header,
+    read_header,
+    unwrap,
+    wrap,
+)
 from flycube_payload.compute import Work
 
 
@@ -23,11 +32,33 @@ class Fp32Codec:
     def publish(self, model: Vector) -> bytes:
         return wrap(Scheme.FP32, self._size, [np.ascontiguousarray(model, "<f4").data])
 
-    def decode(self, data: bytes | memoryview, key: Vector) -> Pieces:
+    def decode(self, data: bytes | memoryview, key: Vector, max_norm: float = MAX_NORM) -> Pieces:
         scheme, body = unwrap(data, self._size)
         if scheme != Scheme.FP32 or len(body) != 4 * self._size:
             raise DecodingFailure("it was made by another codec")
-        values: Vector = np.frombuffer(body, "<f4")
-        if not all(np.isfinite(piece).all() for _, piece in pieces_of(values)):
-            raise DecodingFailure("it holds values that are not finite")
-        return pieces_of(values)
+        return _checked(body, max_norm)
+
+
+class Fp32DeltaCodec:
+    """With no CRC, which would cost more than the merge: every object has a SHA-256 already."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        # Behind an update's header, the pad byte aligns the values. NumPy would else copy them.
+        self._header = header(Scheme.FP32_DELTA, size) + b"\0"
+        self.encoding_work = self.decoding_work = self.adding_work = Work(flops=2 * size)
+
+    def encode(self, delta: Vector) -> bytes:
+        return self._header + np.ascontiguousarray(delta, "<f4").data
+
+    def decode(self, data: bytes | memoryview, max_norm: float = MAX_NORM) -> Pieces:
+        body = memoryview(data)[len(self._header) :]
+        if read_header(data, self._size) != Scheme.FP32_DELTA or len(body) != 4 * self._size:
+            raise DecodingFailure("it was made by another codec")
+        return _checked(body, max_norm)
+
+
+def _checked(body: memoryview, max_norm: float) -> Pieces:
+    values: Vector = np.frombuffer(body, "<f4")
+    check_norm(pieces_of(values), max_norm)
+    return pieces_of(values)

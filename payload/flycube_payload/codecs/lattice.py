@@ -19,7 +19,7 @@ from flycube_payload.aggregate import Pieces, Vector
 from flycube_payload.codecs.bits import pack, unpack
 from flycube_payload.codecs.fp32 import Fp32Codec
 from flycube_payload.codecs.rotation import Block, Rotation
-from flycube_payload.codecs.wire import DecodingFailure, Scheme, unwrap, wrap
+from flycube_payload.codecs.wire import ABSURD, MAX_NORM, DecodingFailure, Scheme, unwrap, wrap
 from flycube_payload.compute import Work
 from flycube_payload.settings.exchange import CodecSettings
 
@@ -86,10 +86,10 @@ class LatticeCodec:
         reach = self._survey(model)[1] * 1.001
         return self._quantise(model, bits, _step_for(reach, bits), gain=1.0)
 
-    def decode(self, data: bytes | memoryview, key: Vector) -> Pieces:
+    def decode(self, data: bytes | memoryview, key: Vector, max_norm: float = MAX_NORM) -> Pieces:
         scheme, body = unwrap(data, self._size)
         if scheme != Scheme.LATTICE or len(body) < _PARAMETERS.size:
-            return self._exact.decode(data, key)
+            return self._exact.decode(data, key, max_norm)
         bits, step, gain, sent_crc = _PARAMETERS.unpack_from(body)
         packed = body[_PARAMETERS.size :]
         sound = 2 <= bits <= 16 and _MIN_STEP <= step <= _MAX_STEP and 0 <= gain <= 1
@@ -98,6 +98,8 @@ class LatticeCodec:
             or 8 * len(packed) != bits * self._rotation.blocks * self._rotation.block_values
         ):
             raise DecodingFailure("its lattice is malformed")
+        if step * 2 ** (bits - 1) > max_norm:  # How far it can move each coordinate of the key.
+            raise DecodingFailure(ABSURD)
         crc = 0
         for _, points in self._recover(packed, key, step, bits):
             crc = zlib.crc32(points.astype("<i8").data, crc)

@@ -13,7 +13,7 @@ import numpy as np
 from flycube_payload.aggregate import PIECE_VALUES, Pieces, Vector, pieces_of
 from flycube_payload.codecs.bitstream import BitReader, BitWriter, Integers
 from flycube_payload.codecs.ternary import TernaryCode
-from flycube_payload.codecs.wire import DecodingFailure, Scheme, unwrap, wrap
+from flycube_payload.codecs.wire import MAX_NORM, DecodingFailure, Scheme, check_norm, unwrap, wrap
 from flycube_payload.compute import Work
 
 #: Runs lie end to end from each tensor's start.
@@ -64,13 +64,14 @@ class SparseCodec:
         self._runs.write(writer, runs, means[runs])
         return wrap(Scheme.SPARSE, self._size, [writer.finish()])
 
-    def decode(self, data: bytes | memoryview) -> Pieces:
+    def decode(self, data: bytes | memoryview, max_norm: float = MAX_NORM) -> Pieces:
         scheme, body = unwrap(data, self._size)
         if scheme != Scheme.SPARSE:
             raise DecodingFailure("it was made by another codec")
         reader = BitReader(body)
         singles, runs = self._singles.read(reader), self._runs.read(reader)
         reader.finish()
+        check_norm(iter([singles, (runs[0], runs[1] * math.sqrt(RUN_VALUES))]), max_norm)
         return chain([singles], self._spread(*runs))
 
     def _run_means(self, delta: Vector) -> Vector:

@@ -2,22 +2,22 @@
 
 Each side has a fresh process and the same updates, as bytes in memory. Flower's function takes all
 of them at once, and ours one at a time. Making them is not timed, and imports are not weighed.
+Our time is the server's path from a message's bytes, with all its checks. Flower makes none.
 """
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from multiprocessing import get_context
 from typing import Any, cast
 
 import numpy as np
 
-from flycube_payload.aggregate import Pieces, RunningMean, Vector, pieces_of
-from flycube_payload.codecs.dense import DenseCodec
-from flycube_payload.codecs.fp32 import Fp32Codec
+from flycube_payload.aggregate import RunningMean, Vector
+from flycube_payload.algorithms.shared_model import pack_update, read_update
+from flycube_payload.codecs.fp32 import Fp32DeltaCodec
 from flycube_payload.seeds import stream
 from flycube_tools.benchmarks import Metric
 from flycube_tools.benchmarks.peak_memory import peak_mib
@@ -27,6 +27,7 @@ PEER = "Flower's aggregate_inplace"
 UPDATES = 8
 MANY_UPDATES = 32
 _REPEATS = 3
+_BASE_DIGEST = 0
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,14 @@ class Updates:
     def __iter__(self) -> Iterator[tuple[Vector, int]]:
         """Each update, with its count of tiles."""
         for index in range(self.count):
-            random = stream(self.seed, "aggregate", index)
-            yield random.random(sum(self.tensor_sizes), np.float32), 1000 + 500 * index
+            yield self.fill(index, np.empty(sum(self.tensor_sizes), np.float32)), self.tiles(index)
+
+    def fill(self, index: int, vector: Vector) -> Vector:
+        stream(self.seed, "aggregate", index).random(dtype=np.float32, out=vector)
+        return vector
+
+    def tiles(self, index: int) -> int:
+        return 1000 + 500 * index
 
 
 @dataclass(frozen=True)
@@ -54,31 +61,35 @@ def _ours(updates: Updates, repeats: int) -> Merged:
     before_mib, times_s = peak_mib(), []
     for _ in range(repeats):
         mean = None  # Frees the last repeat's.
-        mean, time_s = _merge(updates, lambda update: partial(pieces_of, update))
+        mean, time_s = _merge(updates)
         times_s.append(time_s)
     assert mean is not None
     return Merged(mean, min(times_s), peak_mib() - before_mib)
 
 
-def _ours_with_checks_s(updates: Updates) -> float:
-    """From the bytes on the wire, with the checksum and range checks that Flower leaves out."""
+def _message(codec: Fp32DeltaCodec, updates: Updates, index: int) -> bytes:
+    """Filled in place, so that the sender's copies are not weighed as the server's."""
     size = sum(updates.tensor_sizes)
-    codec = DenseCodec(Fp32Codec(size), size)
-    return _merge(updates, lambda update: partial(codec.decode, codec.encode(update)))[1]
+    head = pack_update(codec.encode(np.empty(0, np.float32)), _BASE_DIGEST, updates.tiles(index))
+    message = bytearray(len(head) + 4 * size)
+    message[: len(head)] = head
+    updates.fill(index, np.frombuffer(message, "<f4", offset=len(head)))
+    return cast(bytes, message)
 
 
-def _merge(
-    updates: Updates, arrive: Callable[[Vector], Callable[[], Pieces]]
-) -> tuple[Vector, float]:
+def _merge(updates: Updates) -> tuple[Vector, float]:
+    size = sum(updates.tensor_sizes)
+    codec = Fp32DeltaCodec(size)
     started_s = time.process_time()
-    mean = RunningMean(np.zeros(sum(updates.tensor_sizes), np.float32), 0)
+    mean = RunningMean(np.zeros(size, np.float32), 0)
     time_s = time.process_time() - started_s
-    for update, tiles in updates:
-        unpack = arrive(update)
+    for index in range(updates.count):
+        message = _message(codec, updates, index)
         started_s = time.process_time()
-        mean.add(unpack(), tiles)
+        update = read_update(codec, message, _BASE_DIGEST)
+        mean.add(update.pieces, update.weight)
         time_s += time.process_time() - started_s
-        del update, unpack
+        del message, update
     started_s = time.process_time()
     return mean.finish(), time_s + time.process_time() - started_s
 
@@ -116,9 +127,6 @@ def compare(tensor_sizes: Sequence[int], seed: int) -> dict[str, Metric]:
         "peak_mib": Metric(ours=ours.peak_mib, peer=peer.peak_mib, unit="MiB"),
         f"peak_{MANY_UPDATES}_updates_mib": Metric(
             ours=many_mib, peer=ours.peak_mib, unit=f"MiB; the peer is ours with {UPDATES}"
-        ),
-        "time_with_checks_s": Metric(
-            ours=_ours_with_checks_s(few), peer=peer.time_s, unit="s; the peer checks nothing"
         ),
     }
 
