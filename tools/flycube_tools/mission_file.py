@@ -15,7 +15,14 @@ from flycube_tools.mission import FORMAT_VERSION, Mission
 from flycube_tools.settings_errors import explain, suggest
 
 _BUNDLED = Path(__file__).with_name("missions")
-_PATH_KEYS = ("dataset", "data.new_tiles", "hardware.keys", "compute")
+_PATH_KEYS = (
+    "dataset",
+    "data.new_tiles",
+    "hardware.keys",
+    "compute",
+    "orbits.file",
+    "orbits.stations",
+)
 
 
 def bundled_missions() -> dict[str, Path]:

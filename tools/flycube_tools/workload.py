@@ -63,7 +63,11 @@ class Workload:
         """A digest of what the nodes must agree on. Paths and ports may differ between them."""
         plan = self.mission.model_dump_json(
             include=set(Plan.model_fields),
-            exclude={"data": _LOCAL_DATA_KEYS, "features": OUTSIDE_MISSION_ID},
+            exclude={
+                "data": _LOCAL_DATA_KEYS,
+                "features": OUTSIDE_MISSION_ID,
+                "orbits": self.mission.orbits.path_keys,
+            },
         )
         return hashlib.sha256(f"{plan}{self.dataset.task}".encode()).hexdigest()[:6]
 

@@ -1,0 +1,159 @@
+"""A mission's satellites and stations, and who sees whom at what range."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+
+from flycube_payload.errors import InputError
+from flycube_payload.orbits.earth import ROTATION_RAD_S, Floats, earth_fixed
+from flycube_payload.orbits.elements import DAY_S, Satellite
+from flycube_payload.orbits.ephemeris import Ephemeris
+from flycube_payload.orbits.listing import chosen_names
+from flycube_payload.orbits.orbit_files import read_orbits
+from flycube_payload.orbits.stations import PAPER_STATIONS, Station, read_stations
+from flycube_payload.orbits.walker import walker
+from flycube_payload.plan import Plan
+from flycube_payload.settings.orbits import DEFAULT_START, OrbitSettings
+
+#: Of the sphere that blocks paths between satellites.
+MEAN_RADIUS_KM = 6371.0
+#: Satellites share a plane if their orbits are tilted and sized alike, to within these.
+_SAME_PLANE_DEG = 3.0
+_SAME_PERIOD = 0.005
+_VIEWS_AT_ONCE = 50_000
+_LATEST = datetime(2200, 1, 1, tzinfo=UTC)
+
+
+class Sky:
+    """Arrays of positions have x, y and z as their first axis. Satellite 1 is at index 0."""
+
+    def __init__(
+        self, ephemeris: Ephemeris, stations: Sequence[Station], settings: OrbitSettings
+    ) -> None:
+        self.ephemeris = ephemeris
+        self.stations = tuple(stations)
+        self.names = tuple(satellite.name for satellite in ephemeris.satellites)
+        self._mask_sine = math.sin(math.radians(settings.min_elevation_deg))
+        self._lowest_km = MEAN_RADIUS_KM + settings.clearance_km
+        self._sites_km = np.array([station.position_km for station in stations]).reshape(-1, 3)
+        self._zeniths = np.array([station.zenith for station in stations]).reshape(-1, 3)
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Sky":
+        orbits = plan.orbits
+        if orbits.file is None:
+            start = orbits.start or DEFAULT_START
+            satellites = walker(
+                orbits.pattern,
+                orbits.planes,
+                plan.satellites // orbits.planes,
+                orbits.altitude_km,
+                orbits.inclination_deg,
+                orbits.phasing,
+                start,
+            )
+        else:
+            satellites = _chosen_satellites(orbits.file, plan)
+            # The newest epoch, to the second.
+            age_s = min(satellite.age_days(DEFAULT_START) for satellite in satellites) * DAY_S
+            start = orbits.start or DEFAULT_START - timedelta(seconds=round(age_s))
+        ephemeris = Ephemeris(satellites, start, orbits.hours * 3600)
+        _check_elements(ephemeris)
+        return cls(ephemeris, _stations(orbits) if plan.ground_station else (), orbits)
+
+    def positions_km(self, times_s: Floats) -> Floats:
+        """By axis, satellite and time."""
+        rows_km = self.ephemeris.positions_km(np.arange(len(self.names))[:, None], times_s)
+        return np.ascontiguousarray(np.moveaxis(rows_km, -1, 0))
+
+    def space_view(self, a_km: Floats, b_km: Floats) -> tuple[Floats, Floats]:
+        """The range between two positions, and a figure that is positive where the path is clear."""
+        path_km = b_km - a_km
+        range_km2 = _dot(path_km, path_km)
+        toward_km2 = -_dot(a_km, path_km)
+        # The share of the way along at which the path is lowest.
+        lowest = np.clip(toward_km2 / np.maximum(range_km2, 1e-9), 0, 1)
+        lowest_km2 = _dot(a_km, a_km) + lowest * (lowest * range_km2 - 2 * toward_km2)
+        return np.sqrt(range_km2), lowest_km2 - self._lowest_km**2
+
+    def ground_view(self, positions_km: Floats) -> tuple[Floats, Floats]:
+        """The same for the station that sees each position highest: positive above the mask."""
+        flat_km = positions_km.reshape(3, -1)
+        sites_km, zeniths = self._sites_km.T[:, :, None], self._zeniths.T[:, :, None]
+        range_km, sine = np.empty(flat_km.shape[1]), np.empty(flat_km.shape[1])
+        size = max(1, _VIEWS_AT_ONCE // len(self.stations))
+        for first in range(0, len(sine), size):
+            part = slice(first, first + size)
+            paths_km = flat_km[:, None, part] - sites_km
+            ranges_km = np.sqrt(_dot(paths_km, paths_km))
+            sines = _dot(paths_km, zeniths) / ranges_km
+            best = sines.argmax(axis=0), np.arange(sines.shape[1])
+            range_km[part], sine[part] = ranges_km[best], sines[best]
+        shape = positions_km.shape[1:]
+        return range_km.reshape(shape), sine.reshape(shape) - self._mask_sine
+
+    def find_planes(self) -> list[list[int]]:
+        """Groups the satellites by orbit, each group in the order in which it flies."""
+        orbits = [satellite.satrec for satellite in self.ephemeris.satellites]
+        now_km, soon_km = self.positions_km(np.array([0.0, 1.0])).T
+        # Undo a second of the Earth's rotation, which would tilt each orbit by up to 4 degrees.
+        normals = np.cross(now_km, earth_fixed(soon_km, np.array(-ROTATION_RAD_S)))
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+        planes: list[list[int]] = []
+        for index, normal in enumerate(normals):
+            alike = (
+                plane
+                for plane in planes
+                if normal @ normals[plane[0]] > math.cos(math.radians(_SAME_PLANE_DEG))
+                and abs(orbits[index].no_kozai / orbits[plane[0]].no_kozai - 1) < _SAME_PERIOD
+            )
+            if (plane := next(alike, None)) is None:
+                planes.append([index])
+            else:
+                plane.append(index)
+        rings = []
+        for first, *others in planes:
+            ahead_km = np.cross(normals[first], now_km[first])
+            angles = np.arctan2(now_km[others] @ ahead_km, now_km[others] @ now_km[first])
+            rings.append([first + 1, *(others[i] + 1 for i in np.argsort(angles % math.tau))])
+        return rings
+
+
+def _dot(first: Floats, second: Floats) -> Floats:
+    products: Floats = first[0] * second[0] + first[1] * second[1] + first[2] * second[2]
+    return products
+
+
+def _chosen_satellites(path: Path, plan: Plan) -> list[Satellite]:
+    satellites = read_orbits(path, plan.orbits.start or _LATEST)
+    names = [satellite.name for satellite in satellites]
+    chosen = chosen_names(names, plan, path)
+    if not plan.orbits.names:
+        return satellites
+    return [satellites[names.index(name)] for name in chosen]
+
+
+def _check_elements(ephemeris: Ephemeris) -> None:
+    faults = [
+        f"  {satellite.name} (satellite {index + 1}): {fault}"
+        for index, satellite in enumerate(ephemeris.satellites)
+        if (fault := satellite.staleness(ephemeris.start) or ephemeris.faults.get(index))
+    ]
+    if faults:
+        raise InputError(
+            f"These orbits cannot be flown from {ephemeris.start:%Y-%m-%d %H:%M} UTC:\n"
+            + "\n".join(faults)
+            + "\nUse newer elements, move orbits.start nearer to their epoch, or choose other "
+            "satellites with orbits.names."
+        )
+
+
+def _stations(orbits: OrbitSettings) -> Sequence[Station]:
+    if isinstance(orbits.stations, int):
+        return PAPER_STATIONS[: orbits.stations]
+    if isinstance(orbits.stations, Path):
+        return read_stations(orbits.stations)
+    return [Station(f"{lat:g},{lon:g}", lat, lon) for lat, lon in orbits.stations]
