@@ -16,8 +16,7 @@ from flycube_payload.inference import batches, predict_batch
 from flycube_payload.trained import TrainedModel, load_model
 from flycube_tools.progress import say
 from flycube_tools.run_folder import model_path
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
+from flycube_tools.spreadsheet import as_text
 
 
 class _Row(NamedTuple):
@@ -42,7 +41,7 @@ def print_predictions(
         elif form == "csv":
             writer = csv.writer(sys.stdout, lineterminator="\n")
             writer.writerow(_Row._fields)
-            writer.writerows((_as_text(r.name), _as_text(r.label), r.confidence) for r in rows)
+            writer.writerows((as_text(r.name), as_text(r.label), r.confidence) for r in rows)
         else:
             width = max(map(len, model.task.classes))
             for row in rows:
@@ -75,8 +74,3 @@ def _predict(model: TrainedModel, files: list[File], faults: list[str]) -> Itera
             else:
                 name = str(file).encode(errors="replace").decode()
                 yield _Row(name, model.task.classes[result.label], round(result.confidence, 4))
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula, unless an apostrophe leads."""
-    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell

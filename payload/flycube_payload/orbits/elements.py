@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from sgp4.api import WGS72, Satrec
 
@@ -66,3 +67,11 @@ def mean_elements(
         math.radians(node_deg),
     )
     return satrec
+
+
+class ElementSet(NamedTuple):
+    """One record of a file. It may lack a name (empty) or a catalogue number (zero)."""
+
+    name: str
+    number: int
+    satrec: Satrec
