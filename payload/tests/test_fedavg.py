@@ -325,5 +325,10 @@ def test_a_setting_without_effect_is_refused_by_name(settings, key):
         Plan(**settings)
 
 
+def test_a_plan_checks_its_orbits():
+    with pytest.raises(InputError, match=r"needs orbits\.file"):
+        Plan(orbits={"source": "elements"})
+
+
 def test_defaults_that_are_written_out_are_accepted():
     assert Plan(**Plan(**MERGE).model_dump()) == Plan(**MERGE)

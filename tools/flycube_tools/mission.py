@@ -57,6 +57,19 @@ class Mission(Plan):
         if self.fidelity == "hardware" and changed:
             keys = ", ".join(f"link.{name}" for name in changed)
             raise ValueError(f"{keys}: only the emulated air takes this, and fidelity is hardware")
+        on_bench_only = sorted(changed.keys() & {"rate", "signal_dbm", "windows"})
+        if self.orbits.source != "bench" and on_bench_only:
+            raise ValueError(
+                f"link.{on_bench_only[0]} is for a bench. In orbit, set orbits.home_rate, the "
+                "radio's figures under [orbits], or link.outages"
+            )
+        if self.orbits.profile == "paper" and (
+            self.fidelity != "modelled" or changed.keys() - {"outages"}
+        ):
+            raise ValueError(
+                'orbits.profile = "paper" has no radio, so it needs fidelity = "modelled", and '
+                "takes only outages under [link]"
+            )
         return self
 
     @model_validator(mode="after")

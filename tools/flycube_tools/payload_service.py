@@ -2,16 +2,21 @@
 
 import asyncio
 import math
+import time
 from collections.abc import Coroutine
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from flycube_payload.compute import Result, WorkerComputer
+from flycube_payload.contacts import Schedule
+from flycube_payload.errors import InputError
 from flycube_payload.inference import OnBoardLabeller
 from flycube_payload.link.endpoint import Endpoint
 from flycube_payload.link.serial_port import open_link
 from flycube_payload.node import Node
+from flycube_payload.orbits.world import World, build_world
+from flycube_payload.relay import Relay
 from flycube_payload.store import Store
 from flycube_payload.supervisor import supervise
 from flycube_tools.journal import FORMAT_VERSION, Journal
@@ -48,6 +53,17 @@ class _RadioMeter:
         return task.result()
 
 
+def _schedule(world: World) -> Schedule:
+    """In flight, mission time is this computer's UTC less the plan's start."""
+    schedule = Schedule(world.contacts, lambda: time.time() - world.start.timestamp())
+    if schedule.now_s() >= world.horizon_s:
+        raise InputError(
+            f"The contact plan that starts at {world.start:%Y-%m-%d %H:%M} UTC is over. "
+            "Set orbits.start, and check this computer's clock."
+        )
+    return schedule
+
+
 def serve(
     mission: Mission,
     port: str,
@@ -57,6 +73,8 @@ def serve(
     exit_after_s: float | None,
     keep_rounds: bool,
 ) -> None:
+    world = build_world(mission)
+    schedule = world and _schedule(world)
     workload = Workload.prepare(mission, on_board=True)
     out.mkdir(parents=True, exist_ok=True)
     store_path.parent.mkdir(parents=True, exist_ok=True)
@@ -88,7 +106,13 @@ def serve(
                 data=workload.source,
             )
             say(f"Node {link.node_id} of mission {workload.mission_id}. Data: {workload.source}.")
-            node = Node(link.node_id, workload.mission_id, store, WorkerComputer(), journal)
+            node = Node(
+                link.node_id, workload.mission_id, store, WorkerComputer(), journal, schedule
+            )
+            if schedule:
+                link.follow(node.id, schedule)
+                if mission.orbits.relay:
+                    link.add_service(Relay(node.id, node.mission_id, store, schedule).run())
             meter = _RadioMeter(link, journal)
             labeller = await meter.during(supervise(node, store, fly_and_save))
             journal.write("finished")

@@ -9,6 +9,7 @@ from rich.filesize import decimal
 
 from flycube_payload import closed_form
 from flycube_payload.node import Weights
+from flycube_payload.orbits.world import World
 from flycube_tools.energy import PAPER_BENCH, time_in_modes_s
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
@@ -27,6 +28,7 @@ class RunResult:
     accuracy: float
     mission_time_s: float
     wall_time_s: float
+    world: World | None = None
 
     def sending(self, node_id: int) -> Spans:
         return as_spans(self.logbook.sending[node_id], self.mission_time_s)

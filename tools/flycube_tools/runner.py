@@ -7,7 +7,8 @@ from pathlib import Path
 
 from flycube_payload.algorithms import planned_rounds
 from flycube_payload.node import Weights
-from flycube_tools.fidelities import Outcome, hardware, virtual_time
+from flycube_payload.orbits.world import build_world
+from flycube_tools.fidelities import hardware, virtual_time
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
 from flycube_tools.mission_file import mission_toml
@@ -24,12 +25,15 @@ class ReplicasDiffer(RuntimeError):
 
 def run_mission(mission: Mission) -> RunResult:
     started_s = time.monotonic()
+    world = build_world(mission)
     workload = Workload.prepare(mission)
     say(f"Flying {mission.name} at {mission.fidelity} fidelity. Data: {workload.source}.")
     with show_progress(planned_rounds(mission)) as update:
         logbook = Logbook(workload.score_round, update, mission.score_every)
-        flight = hardware if mission.fidelity == "hardware" else virtual_time
-        outcome: Outcome = flight.fly_mission(mission, workload, logbook)
+        if mission.fidelity == "hardware":
+            outcome = hardware.fly_mission(mission, workload, logbook)
+        else:
+            outcome = virtual_time.fly_mission(mission, workload, logbook, world)
     weights = agreed_model(outcome.models)
     return RunResult(
         mission,
@@ -39,6 +43,7 @@ def run_mission(mission: Mission) -> RunResult:
         accuracy=workload.score(weights),
         mission_time_s=outcome.mission_time_s,
         wall_time_s=time.monotonic() - started_s,
+        world=world,
     )
 
 

@@ -1,7 +1,9 @@
 """One host's whole link: its bus port, object transfer both ways, and commanding."""
 
 import asyncio
+from collections.abc import Coroutine
 from random import Random, SystemRandom
+from typing import Any
 
 from flycube_payload.contacts import Schedule
 from flycube_payload.link.bus_port import BusPort
@@ -17,6 +19,7 @@ class Endpoint:
 
     def __init__(self, key: Key, store: Store | None, random: Random | None = None) -> None:
         random = random or SystemRandom()
+        self._services = asyncio.TaskGroup()
         self.port = BusPort(key)
         self.commander = Commander(self.port, random)
         self._sender = Sender(self.port, store, random) if store else None
@@ -39,7 +42,15 @@ class Endpoint:
         if self._sender:
             self._sender.follow(node_id, schedule)
 
+    def add_service(self, service: Coroutine[Any, Any, None]) -> None:
+        """Run this beside the running link. If it fails, so does the link."""
+        self._services.create_task(service)
+
     async def run(self) -> None:
-        await asyncio.gather(
-            self.port.keep_alive(), *([self._sender.run()] if self._sender else [])
-        )
+        try:
+            async with self._services:
+                self.add_service(self.port.keep_alive())
+                if self._sender:
+                    self.add_service(self._sender.run())
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None

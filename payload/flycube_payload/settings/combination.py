@@ -31,6 +31,7 @@ def check_combination(plan: "Plan") -> None:
     if algorithm not in _USE_SERVER_RATE:
         cause = f'algorithm.name = "{algorithm}"'
         _refuse_changes("algorithm", plan.algorithm, cause, "server_rate")
+    plan.orbits.check(plan)
 
 
 def _refuse_changes(table: str, section: Section, cause: str, *keys: str) -> None:

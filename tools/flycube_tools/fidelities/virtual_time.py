@@ -1,16 +1,23 @@
 """The `emulated` and `modelled` fidelities: every node in one process, in virtual time."""
 
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from flycube_hil.flight import Flight, Network, make_network
+from flycube_hil.orbit_geometry import geometry_of
 from flycube_payload.compute import ChargedComputer
+from flycube_payload.errors import InputError
 from flycube_payload.node import Observer, Weights
+from flycube_payload.orbits.world import World
 from flycube_tools.fidelities import Outcome, out_of_time
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
+from flycube_tools.units import duration_text
 from flycube_tools.workload import Workload
 
 _PROGRESS_INTERVAL_S = 5.0
+#: Nodes may still be computing, or waiting out a peer, when their last contact ends.
+_AFTER_PLAN_S = 86_400.0
 
 
 class _LoggingObserver(Observer):
@@ -43,10 +50,17 @@ class _LoggingObserver(Observer):
         self._logbook.noted(node_id, self.catch_up(), text)
 
 
-def fly_mission(mission: Mission, workload: Workload, logbook: Logbook) -> Outcome:
-    kind = "modelled" if mission.fidelity == "modelled" else "emulated"
-    contacts = geometry = None
-    link = mission.link
+def fly_mission(
+    mission: Mission, workload: Workload, logbook: Logbook, world: World | None
+) -> Outcome:
+    kind: Literal["emulated", "modelled", "paper"] = (
+        "modelled" if mission.fidelity == "modelled" else "emulated"
+    )
+    link, contacts, geometry = mission.link, None, None
+    if world:
+        link = link.model_copy(update={"rate": world.home_rate})
+        contacts, geometry = world.contacts, geometry_of(world)
+        kind = "paper" if mission.orbits.profile == "paper" else kind
     with make_network(
         kind, mission.node_ids, link, mission.seed, contacts, geometry, mission.dead
     ) as network:
@@ -56,6 +70,7 @@ def fly_mission(mission: Mission, workload: Workload, logbook: Logbook) -> Outco
             workload.fly,
             mission_id=workload.mission_id,
             contacts=contacts,
+            relays=mission.orbits.relay,
             dead=mission.dead,
             reboots=mission.reboots,
             computer=ChargedComputer(mission.compute_profile),
@@ -65,4 +80,9 @@ def fly_mission(mission: Mission, workload: Workload, logbook: Logbook) -> Outco
             # Longer steps as time goes on, or months of waiting would be mostly progress reports.
             if flight.run(min(left_s, max(_PROGRESS_INTERVAL_S, flight.now_s() / 500))):
                 return Outcome(observer.catch_up(), flight.results)
+            if world and flight.now_s() > world.horizon_s + _AFTER_PLAN_S:
+                raise InputError(
+                    f"The contact plan ended after {duration_text(world.horizon_s)}, with "
+                    f"{len(logbook.closings_s)} rounds closed. Raise orbits.hours."
+                )
         raise out_of_time(mission, logbook, [*flight.results, *mission.dead])
