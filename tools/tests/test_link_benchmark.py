@@ -14,3 +14,10 @@ def test_the_link_keeps_its_goodput(flycube):
     assert ours["lossy"] >= max(1950, 2 * peer["lossy"])
     assert ours["broadcast"] >= 5 * peer["broadcast"]
     assert ours["very_lossy"] >= ours["clean"] / 1.7
+
+
+def test_adaptive_rate_gains_half_again_over_an_overhead_pass(flycube):
+    metric = json.loads(flycube.succeeds("bench", "overhead", "--json"))["metrics"]["stored_bytes"]
+    # 444 s above the mask, at SF8/500, where a frame of 237 useful bytes takes 177 ms.
+    assert metric["peer"] == pytest.approx(444 * 237 / 0.177, rel=0.06)
+    assert metric["ours"] >= 1.5 * metric["peer"]
