@@ -22,6 +22,21 @@ PAPER_BENCH = PowerProfile(
     {"idle": 760, "tx": 1613, "training": 2178, "training-tx": 3138},
 )
 
+#: The RFM98PW at +30 dBm: 650 mA at 5 V.
+_FULL_POWER_DBM, _FULL_POWER_MW = 30.0, 3250.0
+
+
+def orbital_profile(tx_power_dbm: float) -> PowerProfile:
+    """The bench's draws with a stronger radio, taken to be as efficient at any output."""
+    bench = PAPER_BENCH.draw_mw
+    scaled_mw = _FULL_POWER_MW * 10 ** ((tx_power_dbm - _FULL_POWER_DBM) / 10)
+    radio_mw = max(scaled_mw, bench["tx"] - bench["idle"])
+    return PowerProfile(
+        f"{PAPER_BENCH.name}, with a radio that draws {radio_mw / 1000:.3g} W "
+        f"for {tx_power_dbm:+g} dBm",
+        {**bench, "tx": bench["idle"] + radio_mw, "training-tx": bench["training"] + radio_mw},
+    )
+
 
 def time_in_modes_s(sending: Spans, computing: Spans, duration_s: float) -> dict[str, float]:
     """Coding and aggregation load the processor too, so all computing counts as training."""

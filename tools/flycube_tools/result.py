@@ -10,7 +10,7 @@ from rich.filesize import decimal
 from flycube_payload import closed_form
 from flycube_payload.node import Weights
 from flycube_payload.orbits.world import World
-from flycube_tools.energy import PAPER_BENCH, time_in_modes_s
+from flycube_tools.energy import PAPER_BENCH, PowerProfile, orbital_profile, time_in_modes_s
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
 from flycube_tools.run_folder import SUMMARY_VERSION
@@ -43,15 +43,40 @@ class RunResult:
         ]
         return as_spans(pairs, self.mission_time_s)
 
+    @property
+    def living_satellites(self) -> list[int]:
+        return [node for node in self.mission.satellite_ids if node not in self.mission.dead]
+
+    @property
+    def power(self) -> PowerProfile:
+        return orbital_profile(self.mission.orbits.tx_power_dbm) if self.world else PAPER_BENCH
+
+    def _modes_s(self, node_id: int, until_s: float) -> dict[str, float]:
+        sending, computing = self.sending(node_id), self.computing(node_id)
+        return time_in_modes_s(sending.clip(max=until_s), computing.clip(max=until_s), until_s)
+
     @cached_property
     def energy_by_mode_wh(self) -> dict[int, dict[str, float]]:
-        """For each satellite. A station has mains power."""
+        """For each living satellite. A station has mains power."""
         return {
-            node_id: PAPER_BENCH.energy_wh(
-                time_in_modes_s(self.sending(node_id), self.computing(node_id), self.mission_time_s)
-            )
-            for node_id in self.mission.satellite_ids
+            node_id: self.power.energy_wh(self._modes_s(node_id, self.mission_time_s))
+            for node_id in self.living_satellites
         }
+
+    @property
+    def round_duration_s(self) -> float | None:
+        """The mean, each round starting as the last one closes. None if none closed."""
+        closings_s = self.logbook.closings_s
+        return max(closings_s) / len(closings_s) if closings_s else None
+
+    @cached_property
+    def idle_time_s(self) -> float | None:
+        """How much of a round a satellite neither computes nor transmits: the mean of both."""
+        closings_s = self.logbook.closings_s
+        if not closings_s:
+            return None
+        idle_s = (self._modes_s(node, max(closings_s))["idle"] for node in self.living_satellites)
+        return fmean(idle_s) / len(closings_s)
 
     @property
     def energy_wh(self) -> float:
@@ -78,9 +103,14 @@ class RunResult:
                 f"plus {profile.ms_per_sample:g} ms a sample): "
                 + ("measured." if profile.measured else "an assumption, not a measurement.")
             )
+        if self.world:
+            lines.append(_link_assumption(self.world))
         lines.append(
-            f"Power figures come from {PAPER_BENCH.name}: an assumption, not a measurement."
+            f"Power figures come from {self.power.name}: an assumption, not a measurement."
         )
+        if self.mission.dead:
+            dead = ", ".join(map(str, sorted(set(self.mission.dead))))
+            lines.append(f"Dead from the start, and left out of the means: satellite {dead}.")
         return lines
 
     def headline(self) -> str:
@@ -105,6 +135,8 @@ class RunResult:
             "mission_time_s": self.mission_time_s,
             "bytes_on_air": self.logbook.bytes_on_air,
             "energy_wh": self.energy_wh,
+            "round_duration_s": self.round_duration_s,
+            "idle_time_s": self.idle_time_s,
             "wall_time_s": self.wall_time_s,
             "assumptions": self.assumptions,
             "history": [
@@ -117,3 +149,20 @@ class RunResult:
                 for closed in self.logbook.rounds
             ],
         }
+
+
+def _link_assumption(world: World) -> str:
+    orbits = world.settings
+    if orbits.profile == "paper":
+        return (
+            "The paper link profile grants the papers' assumptions, not what a radio can do: any "
+            f"transfer takes {orbits.paper_transfer_s:g} s, or no time within a plane, whose ring "
+            "is taken to be closed."
+        )
+    if world.sky is None:
+        return f"Contacts are taken from the plan as given, with calls at {world.home_rate}."
+    return (
+        f"Rates come from a link budget ({orbits.tx_power_dbm:+g} dBm, {orbits.antenna_gain_dbi:g} "
+        f"dBi at each end, {orbits.extra_loss_db:g} dB of extra loss, {orbits.frequency_mhz:g} "
+        f"MHz), with calls at {world.home_rate}."
+    )

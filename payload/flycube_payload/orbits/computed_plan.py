@@ -56,7 +56,7 @@ class Sightings:
         if count * orbits.hours > MAX_PAIR_HOURS:
             raise InputError(
                 f"{count:,} pairs of satellites for {orbits.hours:g} h is too much to plan. Set "
-                f"orbits.hours to {MAX_PAIR_HOURS / count:.3g} or less, or allow fewer orbits.links."
+                f"orbits.hours to {MAX_PAIR_HOURS / count:.3g} or less, or narrow orbits.links."
             )
         return [
             pair

@@ -102,7 +102,7 @@ def _advice(plan: Plan, cut_off: list[int], sightings: Sightings) -> list[str]:
     if orbits.profile == "lora" and lost.any():
         nearest_km = float(table.range_km[lost].min())
         rate = budget.fastest_closing(nearest_km)
-        sight = f"They are in sight, at {nearest_km:,.0f} km or more."
+        sight = f"They are in sight, across {nearest_km:,.0f} km."
         if rate is None:
             return [sight, budget.advice(nearest_km)]
         if orbits.home_rate and rate > RATE_NAMES.index(orbits.home_rate):

@@ -70,7 +70,7 @@ class Sky:
         return np.ascontiguousarray(np.moveaxis(rows_km, -1, 0))
 
     def space_view(self, a_km: Floats, b_km: Floats) -> tuple[Floats, Floats]:
-        """The range between two positions, and a figure that is positive where the path is clear."""
+        """The range between two positions, and a figure that is positive for a clear path."""
         path_km = b_km - a_km
         range_km2 = _dot(path_km, path_km)
         toward_km2 = -_dot(a_km, path_km)

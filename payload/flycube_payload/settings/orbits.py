@@ -61,7 +61,7 @@ class OrbitSettings(Section):
     )
     inclination_deg: float = Field(default=90.0, ge=0, le=180, description="Of every plane.")
     phasing: int = Field(
-        default=0, ge=0, description="Each plane leads the last by this × 360° / satellites."
+        default=0, ge=0, description="Each plane leads the last by this * 360 / satellites degrees."
     )
     start: datetime | None = Field(
         default=None,

@@ -1,0 +1,55 @@
+"""`flycube contacts`: a mission's contact plan, without flying the mission."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flycube_payload.errors import InputError
+from flycube_tools.board_commands import AsJson
+
+
+def contacts(
+    source: Annotated[
+        str, typer.Argument(metavar="MISSION", help="A TOML mission file, or a bundled mission.")
+    ],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting: orbits.hours=6."),
+    ] = None,
+    node: Annotated[
+        int | None, typer.Option(metavar="ID", help="List this node's contacts. Stations are 0.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the plan, for orbits.file.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show who can reach whom in a mission, when and how fast."""
+    from flycube_payload.orbits.world import build_world
+    from flycube_tools import contact_listings
+    from flycube_tools.mission_file import load_mission
+
+    mission = load_mission(source, overrides or ())
+    if node is not None and node not in mission.node_ids:
+        raise InputError(f"--node must be from {mission.server_id} to {mission.satellites}.")
+    if out and out.resolve() in (Path(source).resolve(), mission.orbits.file):
+        raise InputError(f"--out would overwrite {out}, which the mission reads.")
+    world = build_world(mission)
+    if world is None:
+        raise InputError(
+            f"{mission.name} is flown on a bench, where every node hears every other. "
+            'For orbits, set orbits.source to "walker", "elements" or "plan".'
+        )
+    if out:
+        out.write_text(world.saved().model_dump_json() + "\n", encoding="utf-8")
+    if as_json:
+        print(contact_listings.as_json(world, node))
+    elif node is None:
+        print(contact_listings.overview(world))
+    else:
+        print(contact_listings.of_node(world, node))
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(contacts)
