@@ -74,7 +74,8 @@ def _parse_walker(pattern: str, epoch: datetime) -> list[Satellite]:
         phasing = int(numbers[4]) if numbers[4:] else 0
     except ValueError:
         raise mistake from None
-    return walker(kind, planes, per_plane, altitude_km, inclination_deg, phasing, epoch)
+    shape = planes, per_plane, altitude_km, inclination_deg, phasing
+    return walker("star" if kind == "star" else "delta", *shape, epoch)
 
 
 def _named(satellites: list[Satellite], names: list[str]) -> list[Satellite]:

@@ -94,7 +94,7 @@ def _kvn_records(text: str) -> list[_Fields]:
 
 def _element_set(fields: _Fields) -> ElementSet:
     for key, allowed in _ASSUMED.items():
-        if fields.get(key) and fields[key].upper() not in allowed:
+        if fields.get(key) and fields[key].upper().removesuffix(".0") not in allowed:
             raise InputError(f"{key} is {fields[key]}, and SGP4 needs {allowed[0]}.")
     if missing := [key for key in ("EPOCH", *_ELEMENTS) if not fields.get(key)]:
         raise InputError(f"the OMM lacks {', '.join(missing)}.")

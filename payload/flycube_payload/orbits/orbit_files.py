@@ -39,7 +39,7 @@ def read_orbits(
 def _nearest_epochs(records: list[ElementSet], start: datetime) -> list[Satellite]:
     epochs: dict[int | str, list[Satellite]] = {}
     for name, number, satrec in records:
-        printable = "".join(letter if letter.isprintable() else " " for letter in name)
+        printable = "".join(letter if letter.isprintable() else " " for letter in name).strip()
         satellite = Satellite(printable or str(number), satrec)
         epochs.setdefault(number or satellite.name, []).append(satellite)
     nearest = {

@@ -50,7 +50,8 @@ class Station:
     def position_km(self) -> Floats:
         zenith, squash = self.zenith, (1 - FLATTENING) ** 2
         normal_km = EQUATOR_RADIUS_KM / math.sqrt(1 - (1 - squash) * zenith[2] ** 2)
-        return zenith * (normal_km * np.array([1, 1, squash]) + self.altitude_m / 1000)
+        radii_km: Floats = normal_km * np.array([1, 1, squash]) + self.altitude_m / 1000
+        return zenith * radii_km
 
 
 #: The paper names these Landsat stations and gives no coordinates, so the sites are approximate.
@@ -94,6 +95,8 @@ def read_stations(path: Path) -> list[Station]:
             for field, columns in _COLUMNS.items()
         }
         name = cells.pop("name") or f"{cells['latitude']},{cells['longitude']}"
+        if name.casefold() == "total":
+            raise InputError(f"{path}, line {line}: a row of totals is not a station. Remove it.")
         try:
             stations.append(parse_station(name, **cells))
         except InputError as error:
