@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgpack
 
-from flycube_payload.compute import Computer, Result, Work
+from flycube_payload.compute import PI_ZERO_2W, ChargedComputer, Computer, Result, Work
 from flycube_payload.contacts import Schedule
 from flycube_payload.store import Store
 
@@ -109,6 +109,12 @@ class Node:
             self._observer.computed(self.id, activity, start_s, self.now_s())
             return result
 
+    def duration_s(self, work: Work) -> float:
+        """How long a job should take, for planning. In real time that is an assumption."""
+        computer = self._computer
+        profile = computer.profile if isinstance(computer, ChargedComputer) else PI_ZERO_2W
+        return profile.duration_s(work)
+
     @contextmanager
     def checkpoint(self) -> Iterator[Checkpoint]:
         """Save, send and discard as one step. Do not await inside."""
@@ -139,6 +145,18 @@ class Node:
         while (message := self.peek(name, senders)) is None:
             await self._store.changed()
         return message
+
+    def inbox(self, prefix: str) -> list[tuple[int, str]]:
+        """(sender, name) of the held messages whose names start so, in order of arrival."""
+        held = self._store.incoming(self._prefix + prefix)
+        return [(sender, name.removeprefix(self._prefix)) for sender, name in held]
+
+    async def changed(self, timeout_s: float | None = None) -> None:
+        """Return after the next message or checkpoint, after `wake`, or after the timeout."""
+        await self._store.changed(timeout_s)
+
+    def wake(self) -> None:
+        self._store.wake()
 
     async def delivered(self, name: str) -> None:
         """Wait until every recipient has stored the object called `name`."""

@@ -32,6 +32,8 @@ def check_combination(plan: "Plan") -> None:
         cause = f'algorithm.name = "{algorithm}"'
         _refuse_changes("algorithm", plan.algorithm, cause, "server_rate")
     plan.orbits.check(plan)
+    plan.autoflsat.check(plan)
+    plan.ground.check(plan)
 
 
 def _refuse_changes(table: str, section: Section, cause: str, *keys: str) -> None:

@@ -1,0 +1,350 @@
+"""One round on one satellite. A root sends four waves: roll call, sum, proposal and commit.
+
+If the root falls silent, the next in succession makes a new attempt. As in Paxos, a satellite
+obeys only the greatest wave that it has seen, a root needs a majority at each stage, and a new
+root must propose again what its roll call finds accepted. So a round has at most one result.
+"""
+
+import asyncio
+import math
+from collections.abc import Coroutine
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from flycube_payload.algorithms.calls import refuse
+from flycube_payload.algorithms.hierarchy import messages
+from flycube_payload.algorithms.hierarchy.archive import Archive
+from flycube_payload.algorithms.hierarchy.branch import SLACK, Branch, withdraw
+from flycube_payload.algorithms.hierarchy.messages import (
+    Accepted,
+    Answer,
+    Call,
+    Decision,
+    Stage,
+    Wave,
+)
+from flycube_payload.algorithms.hierarchy.scheduler import SHORT_BYTES, InterSLScheduler, Tree
+from flycube_payload.algorithms.hierarchy.summand import Summand
+from flycube_payload.codecs import DecodingFailure
+from flycube_payload.contacts import DOWN_AFTER_S, Schedule
+from flycube_payload.errors import InputError
+from flycube_payload.node import Message, Node
+from flycube_payload.plan import Plan
+
+_LED, _ACCEPTED, _COMMIT = "planes/led", "planes/accepted", "planes/commit"
+_FAILURES = "planes/failures"
+#: Waits grow with each attempt up to this one, so that rival roots do not cut each other short.
+_LONGEST_ATTEMPT = 8
+
+#: The calls held for this round: each wave's callers.
+Callers = dict[Wave, list[int]]
+
+
+class Agreement:
+    def __init__(
+        self, node: Node, schedule: Schedule, plan: Plan, archive: Archive, summand: Summand
+    ) -> None:
+        self._node, self._plan, self._archive, self._summand = node, plan, archive, summand
+        self._schedule, self._now_s = schedule, schedule.now_s
+        self._scheduler = InterSLScheduler(schedule.contacts)
+        self._satellites = frozenset(plan.satellite_ids)
+        self._patience_s = plan.autoflsat.patience_s
+        self._number = archive.closed + 1
+        self._start_s, self._absent = 0.0, frozenset[int]()
+        if archive.closed:
+            last = archive.decision(archive.closed)
+            self._start_s, self._absent = last.next_s, self._satellites - last.contributors
+        self._branch: Branch | None = None
+        self._preparing: asyncio.Task[None] | None = None
+        self._following: asyncio.Task[None] | None = None
+        #: This satellite's place in the succession, and the plan's time for the round's waves.
+        self._rank, self._planned_s = 0, 0.0
+        self._preparing_s = self._window_s = 0.0
+        #: When this satellite last had something to do, and when to ask for the result.
+        self._active_s = self._ask_s = math.inf
+        self._request = ""
+
+    @staticmethod
+    def was_root(node: Node, number: int) -> bool:
+        committed: list[int] = node.restore(_COMMIT, [])
+        return committed[:1] == [number] and committed[2] == node.id
+
+    async def reach(self) -> None:
+        """Returns once the archive holds this round's decision."""
+        try:
+            while not await self._took_result():
+                self._preparing = self._preparing or self._spawn(self._prepare())
+                for task in (self._preparing, self._following):
+                    if task and task.done():
+                        task.result()
+                if (wake_s := await self._act()) is None:
+                    break
+                if (wait_s := wake_s - self._now_s()) > 0:
+                    await self._node.changed(wait_s + 1e-3 if wait_s < math.inf else None)
+            # A job in the worker cannot be stopped, and may be writing to the model.
+            if self._preparing:
+                await self._preparing
+        finally:
+            for task in (self._preparing, self._following):
+                if task:
+                    task.cancel()
+
+    def _spawn(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(job)
+        task.add_done_callback(lambda _: self._node.wake())
+        return task
+
+    async def _prepare(self) -> None:
+        scheduler, size = self._scheduler, self._summand.message_bytes
+
+        def look_ahead() -> tuple[tuple[int, ...], Tree]:
+            order = scheduler.succession(self._number, self._start_s, size, self._absent)
+            at_once = self._plan.autoflsat.at_once
+            return order, scheduler.tree(order[0], self._start_s, size, self._absent, at_once)
+
+        planes = scheduler.contacts.planes
+        work = scheduler.search_work(len(planes[0]) + len(planes))
+        order, tree = await self._node.compute("aggregate", work, look_ahead)
+        self._rank, self._planned_s = order.index(self._node.id), tree.gathering_s[tree.root]
+        calling = scheduler.tree(order[0], self._start_s, SHORT_BYTES, self._absent)
+        self._window_s, began_s = calling.window_s, self._now_s()
+        await self._summand.prepare(self._window_s)
+        self._active_s = self._now_s()
+        self._preparing_s = self._active_s - began_s
+
+    async def _act(self) -> float | None:
+        """Do what is due. Returns the mission time at which to look again, or None when done."""
+        callers = self._callers()
+        accepted = None
+        for wave in (wave for wave in callers if wave.stage == Stage.COMMIT):
+            accepted = accepted or Accepted.unpack(self._node.restore_bytes(_ACCEPTED))
+            # Every later proposal repeats one that was committed.
+            if accepted[:2] >= (wave.attempt, wave.root):
+                if not (call := self._read(wave, callers[wave][0])):
+                    return -math.inf
+                await self._commit(wave, call, accepted.proposal)
+                return None
+        newest = max((wave for wave in callers if wave.stage != Stage.COMMIT), default=None)
+        if newest and not (self._branch and newest <= self._branch.wave):
+            await self._join(newest, callers[newest][0])
+            return -math.inf
+        wake_s = self._ask_if_behind(callers)
+        if self._branch:
+            others = [n for n in callers.get(self._branch.wave, ()) if n != self._node.id]
+            wake_s = min(wake_s, self._branch.attend(others))
+        lead_s = self._turn_s(self._rank)
+        if lead_s <= self._now_s():
+            self._lead(newest.attempt + 1 if newest else 0)
+        return min(wake_s, lead_s)
+
+    def _callers(self) -> Callers:
+        """A root keeps its own call in a checkpoint, and counts as its caller."""
+        node, callers = self._node, Callers()
+        if led := node.restore(_LED):
+            callers[Wave(*led)] = [node.id]
+        for sender, name in node.inbox(f"{messages.CALLS}{self._number}/"):
+            numbers = messages.numbers(name)
+            wave = Wave(*numbers) if len(numbers) == len(Wave._fields) else None
+            is_known = wave and wave.root in self._satellites and wave.stage <= Stage.COMMIT
+            if wave and is_known and name == messages.CALLS + wave.path:
+                callers.setdefault(wave, []).append(sender)
+            else:
+                refuse(node, Message(sender, name, b""), ValueError("it names no wave"))
+        return callers
+
+    def _read(self, wave: Wave, caller: int) -> Call | None:
+        node, name = self._node, messages.CALLS + wave.path
+        if caller == node.id:
+            return Call.unpack(node.restore_bytes(f"{_LED}/call") or b"", self._satellites)
+        message = node.peek(name, [caller]) or Message(caller, name, b"")
+        try:
+            return Call.unpack(message.data, self._satellites - {wave.root})
+        except DecodingFailure as reason:
+            refuse(node, message, reason)
+            return None
+
+    def _turn_s(self, rank: int) -> float:
+        """When the satellite of this rank takes the root for dead, if nothing more is heard."""
+        if self._active_s == math.inf or (self._following and not self._following.done()):
+            return math.inf
+        # A roll call takes one patience to pass a dead satellite, and must outrun the next rank.
+        wait_s = 2 * self._patience_s * rank
+        if not self._branch:
+            return max(self._active_s, self._window_s if rank else 0) + wait_s
+        wave, tree = self._branch.wave, self._branch.tree
+        wave_s = SLACK * max(self._planned_s, tree.gathering_s[tree.root]) + 3 * self._patience_s
+        return self._active_s + wait_s + wave_s * min(wave.attempt + 1, _LONGEST_ATTEMPT)
+
+    def _ask_if_behind(self, callers: Callers) -> float:
+        """Ask for the result if others seem to have it. Returns when to look again."""
+        node, now_s = self._node, self._now_s()
+        ahead = [
+            sender for wave in callers if wave.stage == Stage.COMMIT for sender in callers[wave]
+        ]
+        ahead += [
+            sender
+            for sender, name in node.inbox(messages.CALLS)
+            if messages.numbers(name)[:1] > [self._number]
+        ]
+        if not self._request:
+            # A commit may be just behind the next round's call.
+            self._ask_s = min(self._ask_s, now_s + DOWN_AFTER_S) if ahead else self._turn_s(2)
+        if self._ask_s <= now_s:
+            ring = next(plane for plane in self._scheduler.contacts.planes if node.id in plane)
+            beside = [ring[(ring.index(node.id) + side) % len(ring)] for side in (-1, 1)]
+            with node.checkpoint() as step:
+                step.cancel(self._request)
+                self._request = f"{messages.REQUESTS}{self._number}/{math.ceil(now_s)}"
+                step.send(set(ahead[-1:] or beside) - {node.id}, self._request, messages.pack())
+            self._ask_s = now_s + SLACK * self._planned_s + 3 * self._patience_s
+        return self._ask_s
+
+    def _lead(self, attempt: int) -> None:
+        node = self._node
+        if attempt and node.restore(_FAILURES, 0) >= self._plan.algorithm.max_silent_polls:
+            raise InputError(
+                f"Satellite {node.id} cannot reach a majority in round {self._number}. Check that "
+                "more than half of the satellites are on and in touch."
+            )
+        if attempt or self._rank:
+            node.note(f"Round {self._number} has stalled, and satellite {node.id} now leads it.")
+        self._call(
+            Wave(self._number, attempt, node.id, Stage.ROLL), self._satellites - self._absent
+        )
+
+    def _call(self, wave: Wave, present: frozenset[int], body: bytes = b"") -> None:
+        call = Call(self._now_s(), self._satellites - present - {self._node.id}, body)
+        with self._node.checkpoint() as step:
+            step.save(_LED, list(wave))
+            step.save_bytes(f"{_LED}/call", call.pack())
+
+    async def _tree(self, wave: Wave, call: Call) -> Tree:
+        size, at_once = SHORT_BYTES + len(call.body), self._plan.autoflsat.at_once
+        plan_tree = partial(self._scheduler.tree, wave.root, call.start_s)
+        if wave.stage == Stage.SUM:
+            job = partial(plan_tree, self._summand.message_bytes, call.absent, at_once)
+        else:
+            job = partial(plan_tree, size, call.absent)
+        work = self._scheduler.search_work(len(self._scheduler.contacts.planes))
+        return await self._node.compute("aggregate", work, job)
+
+    async def _join(self, wave: Wave, caller: int) -> None:
+        if not (call := self._read(wave, caller)):
+            return
+        if wave.stage == Stage.PROPOSE and not await self._is_sound(call.body):
+            with self._node.checkpoint() as step:
+                step.discard(Message(caller, messages.CALLS + wave.path, b""))
+                if caller == self._node.id:
+                    step.save(_LED, list(wave._replace(attempt=wave.attempt + 1, stage=Stage.ROLL)))
+            return
+        if self._following:
+            self._following.cancel()
+        answer_bytes = 0 if wave.stage == Stage.PROPOSE else self._summand.message_bytes
+        if wave.stage == Stage.ROLL and not wave.attempt:
+            answer_bytes = 0  # Only a later roll call is likely to find a proposal.
+        tree = await self._tree(wave, call)
+        self._branch = Branch(
+            self._node, self._schedule, wave, call, tree, answer_bytes, self._patience_s
+        )
+        if wave.stage == Stage.PROPOSE:
+            with self._node.checkpoint() as step:
+                step.save_bytes(_ACCEPTED, Accepted(wave.attempt, wave.root, call.body).pack())
+        self._following = self._spawn(self._follow(self._branch))
+
+    async def _follow(self, branch: Branch) -> None:
+        node, wave = self._node, branch.wave
+        if not branch.has_answered:
+            answers = await branch.gather()
+            if self._preparing:
+                await asyncio.shield(self._preparing)
+            if wave.stage == Stage.SUM:
+                await self._add_up(answers)
+            nodes = frozenset([node.id]).union(*(answer.nodes for answer in answers.values()))
+            if wave.root == node.id:
+                await self._go_on(wave, nodes, answers)
+            elif wave.stage == Stage.SUM:
+                branch.answer(Answer(nodes, await self._summand.encode()))
+            else:
+                latest = self._latest(answers) if wave.stage == Stage.ROLL else Accepted()
+                branch.answer(Answer(nodes, latest.pack() if latest.proposal else b""))
+        if self._active_s < math.inf:
+            self._active_s = self._now_s()
+
+    async def _add_up(self, answers: dict[int, Answer]) -> None:
+        """Takes the sums that are refused out of `answers`."""
+        await self._summand.begin()
+        for sender in sorted(answers):
+            try:
+                await self._summand.add(answers[sender].body)
+            except DecodingFailure as reason:
+                self._node.note(f"Refused the sum from satellite {sender}: {reason}.")
+                del answers[sender]
+
+    def _latest(self, answers: dict[int, Answer]) -> Accepted:
+        known = [Accepted.unpack(self._node.restore_bytes(_ACCEPTED))]
+        for answer in answers.values():
+            with suppress(DecodingFailure):
+                known.append(Accepted.unpack(answer.body))
+        return max(known)
+
+    async def _go_on(self, wave: Wave, nodes: frozenset[int], answers: dict[int, Answer]) -> None:
+        """On the root, start the wave after this one."""
+        node, proposal = self._node, b""
+        if 2 * len(nodes) <= len(self._satellites):
+            node.note(f"Only {len(nodes)} satellites answered, and a round needs a majority.")
+            with node.checkpoint() as step:
+                step.save(_FAILURES, node.restore(_FAILURES, 0) + 1)
+            return
+        if wave.stage == Stage.ROLL:
+            proposal = self._latest(answers).proposal
+        elif wave.stage == Stage.SUM:
+            if missing := sorted(self._satellites - nodes):
+                node.note(f"Round {self._number} goes on without satellites {missing}.")
+            next_s = self._now_s() + self._preparing_s
+            proposal = Decision(nodes, next_s, await self._summand.conclude()).pack()
+        stage = Stage.PROPOSE if proposal else wave.stage + 1
+        self._call(wave._replace(stage=stage), nodes, proposal)
+
+    async def _is_sound(self, packed: bytes) -> bool:
+        try:
+            await self._summand.check(Decision.unpack(packed, self._satellites).result)
+        except DecodingFailure as reason:
+            self._node.note(f"Refused a result for round {self._number}: {reason}.")
+            return False
+        return True
+
+    async def _took_result(self) -> bool:
+        """From a satellite that has closed the round."""
+        while message := self._node.peek(f"{messages.RESULTS}{self._number}"):
+            if await self._is_sound(message.data):
+                self._close(message.data)
+                return True
+            with self._node.checkpoint() as step:
+                step.discard(message)
+        return False
+
+    async def _commit(self, wave: Wave, call: Call, proposal: bytes) -> None:
+        node, tree = self._node, await self._tree(wave, call)
+        with node.checkpoint() as step:
+            if earlier := node.restore(_COMMIT):
+                step.cancel(messages.CALLS + Wave(*earlier).path)
+            for child in tree.children(node.id):
+                step.send([child], messages.CALLS + wave.path, call.pack())
+            step.save(_COMMIT, list(wave))
+            self._close(proposal, wave)
+
+    def _close(self, proposal: bytes, committed: Wave | None = None) -> None:
+        node = self._node
+        if self._following:
+            self._following.cancel()
+        with node.checkpoint() as step:
+            withdraw(node, step)
+            step.cancel(self._request)
+            for name in (_LED, f"{_LED}/call", _ACCEPTED, _FAILURES):
+                step.forget(name)
+            # The archive takes a roll call that it finds for a plea from a satellite left behind.
+            for sender, name in node.inbox(f"{messages.CALLS}{self._number}/"):
+                if not committed or messages.numbers(name) <= list(committed):
+                    step.discard(Message(sender, name, b""))
+            self._archive.close(step, Decision.unpack(proposal, self._satellites))
