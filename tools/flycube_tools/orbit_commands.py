@@ -53,7 +53,7 @@ def passes(
     min_elevation: Annotated[float, typer.Option(metavar="DEG", help="The mask.")] = 10,
     frequency_mhz: Annotated[
         float, typer.Option(metavar="MHZ", help="The carrier, for the table's peak Doppler shift.")
-    ] = 915,
+    ] = 437,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
 ) -> None:
