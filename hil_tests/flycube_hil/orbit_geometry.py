@@ -59,4 +59,4 @@ class Orbiting:
         return np.where(sight > 0, range_km, np.inf)
 
     def _block_positions_km(self, block: int) -> Floats:
-        return self._sky.positions_km(block * _BLOCK_S + np.arange(_BLOCK_S) + 0.5)
+        return self._sky.positions_km(np.linspace(0.5, _BLOCK_S - 0.5, _BLOCK_S) + block * _BLOCK_S)

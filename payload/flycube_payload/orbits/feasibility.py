@@ -16,7 +16,6 @@ from flycube_payload.plan import GROUND_ID, Plan
 from flycube_payload.routing import earliest_routes
 from flycube_payload.settings.orbits import OrbitSettings
 
-GROUND_ALGORITHMS = ("fedavg-sat", "fedprox-sat", "fedbuff-sat", "fedsat")
 #: How far a circular orbit's radius wanders, as the Earth is no sphere.
 _WANDER_KM = 15.0
 
@@ -24,11 +23,6 @@ _WANDER_KM = 15.0
 def settings_obstacle(plan: Plan) -> str | None:
     """What no contacts could mend."""
     name, orbits = plan.algorithm.name, plan.orbits
-    if name in GROUND_ALGORITHMS and not plan.ground_station:
-        return (
-            f'algorithm.name = "{name}" keeps its model on the ground, and the mission has no '
-            'station. Set ground_station = true, or use "autoflsat".'
-        )
     if name == "autoflsat" and orbits.links == "none" and plan.satellites > 1:
         return 'autoflsat needs links between satellites. Set orbits.links = "all".'
     if orbits.links == "none" and not plan.ground_station and plan.satellites > 1:

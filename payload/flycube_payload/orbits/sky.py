@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from flycube_payload.errors import InputError
-from flycube_payload.orbits.earth import ROTATION_RAD_S, Floats, earth_fixed
+from flycube_payload.orbits.earth import ROTATION_RAD_S, Floats, Indices, earth_fixed
 from flycube_payload.orbits.elements import DAY_S, Satellite
 from flycube_payload.orbits.ephemeris import Ephemeris
 from flycube_payload.orbits.listing import chosen_names
@@ -23,7 +23,6 @@ MEAN_RADIUS_KM = 6371.0
 #: Satellites share a plane if their orbits are tilted and sized alike, to within these.
 _SAME_PLANE_DEG = 3.0
 _SAME_PERIOD = 0.005
-_VIEWS_AT_ONCE = 50_000
 _LATEST = datetime(2200, 1, 1, tzinfo=UTC)
 
 
@@ -80,20 +79,29 @@ class Sky:
         return np.sqrt(range_km2), lowest_km2 - self._lowest_km**2
 
     def ground_view(self, positions_km: Floats) -> tuple[Floats, Floats]:
-        """The same for the station that sees each position highest: positive above the mask."""
-        flat_km = positions_km.reshape(3, -1)
-        sites_km, zeniths = self._sites_km.T[:, :, None], self._zeniths.T[:, :, None]
-        range_km, sine = np.empty(flat_km.shape[1]), np.empty(flat_km.shape[1])
-        size = max(1, _VIEWS_AT_ONCE // len(self.stations))
-        for first in range(0, len(sine), size):
-            part = slice(first, first + size)
-            paths_km = flat_km[:, None, part] - sites_km
-            ranges_km = np.sqrt(_dot(paths_km, paths_km))
-            sines = _dot(paths_km, zeniths) / ranges_km
-            best = sines.argmax(axis=0), np.arange(sines.shape[1])
-            range_km[part], sine[part] = ranges_km[best], sines[best]
-        shape = positions_km.shape[1:]
-        return range_km.reshape(shape), sine.reshape(shape) - self._mask_sine
+        """The same, by satellite and time, for the station that sees it highest above the mask."""
+        best = np.zeros(positions_km.shape[1:], np.intp)
+        highest = np.full(best.shape, -np.inf)
+        for station in range(len(self.stations)):
+            sight = self._station_view(positions_km, np.full((1, 1), station))[1]
+            best[sight > highest] = station
+            highest = np.maximum(highest, sight)
+        # Just beyond a pass's ends, its own station gives the figure to interpolate them from.
+        # Between two passes the lower figure serves, so that neither is made longer.
+        range_km, sight = self._station_view(positions_km, best)
+        row, step = np.nonzero(np.diff(highest > 0))
+        rises = highest[row, step] <= 0
+        for edges, outside, inside in ((rises, step, step + 1), (~rises, step + 1, step)):
+            at = row[edges], outside[edges]
+            stations = best[row[edges], inside[edges]]
+            range_km[at], own = self._station_view(positions_km[:, at[0], at[1]], stations)
+            sight[at] = np.minimum(sight[at], own)
+        return range_km, sight
+
+    def _station_view(self, positions_km: Floats, stations: Indices) -> tuple[Floats, Floats]:
+        path_km = positions_km - self._sites_km.T[:, stations]
+        range_km = np.sqrt(_dot(path_km, path_km))
+        return range_km, _dot(path_km, self._zeniths.T[:, stations]) / range_km - self._mask_sine
 
     def find_planes(self) -> list[list[int]]:
         """Groups the satellites by orbit, each group in the order in which it flies."""

@@ -12,7 +12,9 @@ from flycube_payload.errors import InputError
 from flycube_payload.orbits.listing import Access, Listing
 from flycube_payload.settings.orbits import DEFAULT_START
 
-_HEADER = re.compile(r"start[ _]time.*?([,;\t]).*stop[ _]time", re.IGNORECASE)
+_HEADER = re.compile(
+    r"(start|stop)[ _]time.*?(?P<delimiter>[,;\t]).*(?!\1)st(art|op)[ _]time", re.I
+)
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _UTCG = re.compile(r"(\d\d?)[ -]([a-z]{3})[ -](\d{4}) (\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)")
 _STATION_CLASSES = ("place", "facility", "target", "groundvehicle", "ship")
@@ -20,7 +22,9 @@ _CLASSES = "|".join(("satellite", *_STATION_CLASSES))
 #: As in a cell, "From Satellite Leo_Sat11", or a path, "Satellite/Leo_Sat11".
 _OBJECT = re.compile(rf"(?:(?:from|to) )?({_CLASSES})[ /-](.+)", re.IGNORECASE)
 #: STK names a report after its two objects.
-_FILE_NAME = re.compile(rf"((?:{_CLASSES})-.+)-To-((?:{_CLASSES})-.+?)(?:[_ ]Access.*)?")
+_FILE_NAME = re.compile(
+    rf"((?:{_CLASSES})-.+)-To-((?:{_CLASSES})-.+?)(?:[_ ]Access.*)?", re.IGNORECASE
+)
 _STATISTICS = re.compile(r"(global )?statistics|(min|max|mean|total) duration", re.IGNORECASE)
 
 
@@ -70,10 +74,10 @@ def _rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
                     f"{path}, line {line}: a second table starts, and no column says whose "
                     "accesses these are. Add From Object and To Object to the report's style."
                 )
-            delimiter, in_table = header[1], True
+            delimiter, in_table = header["delimiter"], True
             titles = [title.lower().replace("_", " ") for title in _cells(content, delimiter)]
             columns = [title.partition("(")[0].strip() for title in titles]
-            unit = next(t for t in titles if "start time" in t).partition("(")[2].strip(") ")
+            unit = next((t for t in titles if "start time" in t), "").partition("(")[2].strip(") ")
             continue
         cells = _cells(content, delimiter)
         if not any(cells) or content.startswith("#"):

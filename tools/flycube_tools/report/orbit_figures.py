@@ -53,7 +53,7 @@ def _row_labels(world: World) -> dict[tuple[int, int], str]:
             kinds[_IN_PLANE][a, b] = f"Within plane {first}"
         else:
             kinds[_BETWEEN][a, b] = f"Planes {first} and {second}"
-    labels = {}
+    labels: dict[tuple[int, int], str] = {}
     for name, rows in kinds.items():
         labels |= rows if len(set(rows.values())) <= _MAX_ROWS else dict.fromkeys(rows, name)
     return labels
