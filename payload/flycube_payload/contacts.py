@@ -31,11 +31,17 @@ class ContactPlan:
         """A pair's contacts must not overlap. `planes` lists each plane's satellites in ring order."""
         self.contacts = sorted(contacts, key=lambda contact: contact.start_s)
         self.planes = tuple(tuple(plane) for plane in planes)
+        self._planes_by_node = {node: plane for plane in self.planes for node in plane}
+        #: Nothing arrives after this.
+        self.end_s = max((c.end_s + c.latency_s for c in self.contacts), default=0.0)
         self._links: dict[int, dict[int, list[Contact]]] = {}
         for contact in self.contacts:
             shared = self._links.setdefault(contact.a, {}).setdefault(contact.b, [])
             self._links.setdefault(contact.b, {})[contact.a] = shared
             shared.append(contact)
+
+    def plane_of(self, satellite: int) -> tuple[int, ...]:
+        return self._planes_by_node.get(satellite, (satellite,))
 
     def peers(self, node_id: int) -> Iterable[int]:
         return self._links.get(node_id, {}).keys()

@@ -1,4 +1,4 @@
-"""QuAFL as the FLyCubes fly it: one client a round, in turn.
+"""QuAFL as the FLyCubes fly it: one client a round, in turn or as they pass a station.
 
 The server holds X. Client i trains its own Y_i between polls. A round takes the midpoint:
 
@@ -11,6 +11,7 @@ costs one short question and not a model's airtime.
 
 from flycube_payload.aggregate import Pieces, Vector, pieces_of
 from flycube_payload.algorithms import calls
+from flycube_payload.algorithms.quafl_turns import Turns, make_turns
 from flycube_payload.algorithms.replica import Replica
 from flycube_payload.algorithms.trainer import Trainer
 from flycube_payload.codecs import Codec, DecodingFailure, make_codec
@@ -30,7 +31,7 @@ async def run(node: Node, plan: Plan, learner: Learner) -> Vector:
         own = await Replica.restore(node, "Y", learner, codec)
         trainer = Trainer(node, plan, learner, own, span_rounds=plan.satellites)
         if node.id != plan.server_id:
-            return await _answer_polls(node, plan, codec, trainer)
+            return await _answer_polls(node, plan, codec, trainer, make_turns(node, plan, learner))
     model = await Replica.restore(node, "X", learner, codec)
     try:
         return await _Server(node, plan, learner, codec, model, trainer).run()
@@ -39,19 +40,16 @@ async def run(node: Node, plan: Plan, learner: Learner) -> Vector:
             trainer.stop()
 
 
-def expects_poll(plan: Plan, trainer: Trainer) -> bool:
-    """After its last turn a satellite rests. Should it be polled even so, it trains then."""
-    return trainer.base_round == 0 or trainer.base_round + plan.satellites <= plan.algorithm.rounds
-
-
-async def _answer_polls(node: Node, plan: Plan, codec: Codec, trainer: Trainer) -> Vector:
+async def _answer_polls(
+    node: Node, plan: Plan, codec: Codec, trainer: Trainer, turns: Turns
+) -> Vector:
     head: calls.Shape = {
         "round": range(1, plan.algorithm.rounds + 1),
         "attempt": range(codec.attempts),
     }
     shapes = ({**head, "sketch": bytes}, {**head, "model": bytes})
     while not node.restore("finished"):
-        if expects_poll(plan, trainer):
+        if turns.expects_poll(trainer):
             await trainer.finish()
         message = await node.receive(calls.QUESTIONS, [plan.server_id])
         try:
@@ -109,6 +107,7 @@ class _Server:
         self._learner = learner
         self._attempts = range(codec.attempts)
         self._model = model
+        self._turns = make_turns(node, plan, learner)
         self._own_trainer = own_trainer
         self._others = [client for client in plan.satellite_ids if client != node.id]
         self._polls, self._rounds = node.restore("server", (0, 0))
@@ -117,16 +116,16 @@ class _Server:
         settings, failures = self._plan.algorithm, 0
         while self._rounds < settings.rounds:
             own = self._own_trainer
-            if own and expects_poll(self._plan, own):
+            if own and self._turns.expects_poll(own):
                 own.start()
-            client = self._plan.satellite_ids[self._polls % self._plan.satellites]
+            client = await self._turns.next_client(self._polls)
             failures = 0 if await self._poll(client) else failures + 1
             if failures >= settings.max_silent_polls:
                 raise InputError(
                     f"{failures} polls in a row failed. Check that the satellites run this "
                     "mission and are in range, or raise algorithm.reply_timeout_s."
                 )
-        await calls.see_delivered(self._node, [_RESULT], settings.reply_timeout_s)
+        await calls.see_delivered(self._node, [_RESULT], self._turns.result_timeout_s())
         with self._node.checkpoint() as step:
             calls.hang_up(self._node, step)
         return self._model.vector
@@ -185,5 +184,4 @@ class _Server:
     async def _ask(self, client: int, subject: str, attempt: int, **body: bytes) -> calls.Body:
         topic = f"{self._polls}/{subject}{attempt}"
         question = {"round": self._rounds + 1, "attempt": attempt, **body}
-        timeout_s = self._plan.algorithm.reply_timeout_s
-        return await calls.ask(self._node, client, topic, question, _ANSWERS[subject], timeout_s)
+        return await self._turns.ask(client, topic, question, _ANSWERS[subject])

@@ -11,7 +11,8 @@ from functools import partial
 import numpy as np
 
 from flycube_payload.aggregate import Vector, add_into, mixing_work, pieces_of
-from flycube_payload.algorithms.quafl import MIDPOINT, expects_poll
+from flycube_payload.algorithms.quafl import MIDPOINT
+from flycube_payload.algorithms.quafl_turns import make_turns
 from flycube_payload.algorithms.replica import Replica
 from flycube_payload.algorithms.shared_model import SharedModel
 from flycube_payload.algorithms.star import Star
@@ -25,24 +26,28 @@ from flycube_payload.plan import Plan
 async def run(node: Node, plan: Plan, learner: Learner) -> Vector:
     model = await SharedModel.restore(node, learner)
     star = Star(node, plan, learner, model)
-    trainer = None
+    turns, trainer = make_turns(node, plan, learner), None
+    order = turns.fixed_order()
     if node.id in plan.satellite_ids:
         own = await Replica.restore(node, "Y", learner, make_codec(plan, learner.size))
         trainer = Trainer(node, plan, learner, own, span_rounds=plan.satellites)
     try:
         while model.round < plan.algorithm.rounds:
-            client = plan.satellite_ids[model.round % plan.satellites]
-            if trainer and expects_poll(plan, trainer):
+            client = order[model.round % len(order)]
+            if trainer and turns.expects_poll(trainer):
                 trainer.start()
             if trainer and client == node.id:
                 if star.take_turn():
                     await _contribute(node, star, model, trainer)
             elif star.is_server and star.take_turn():
+                star.timeout_s = turns.upload_timeout_s(model.round + 1, client)
                 await star.broadcast_mean([client], 0, MIDPOINT)
             await star.advance()
     finally:
         if trainer:
             trainer.stop()
+    if star.is_server:
+        star.timeout_s = turns.result_timeout_s()
     return await star.finish()
 
 

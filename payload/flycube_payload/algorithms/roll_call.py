@@ -23,12 +23,12 @@ class RollCall:
         self._plan = plan
         self._absent: set[int] = set(node.restore("absent", []))
 
-    async def wait(self, name: str, satellites: Sequence[int]) -> list[int]:
+    async def wait(self, name: str, satellites: Sequence[int], timeout_s: float) -> list[int]:
         """Those of `satellites` whose upload `name` is in the inbox when the wait ends."""
         node, settings = self._node, self._plan.algorithm
         last_name, waits = node.restore(_SILENT_WAITS, (name, 0))
         for wait in range(waits if last_name == name else 0, settings.max_silent_polls):
-            patience = Patience(node, _SLOT, f"{name}/{wait}", settings.reply_timeout_s)
+            patience = Patience(node, _SLOT, f"{name}/{wait}", timeout_s)
             with suppress(TimeoutError):
                 async with patience.waiting():
                     while awaited := self._awaited(name, satellites):

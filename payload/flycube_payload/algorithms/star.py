@@ -34,6 +34,8 @@ class Star:
         self._roll_call = RollCall(node, plan)
         #: On the server, the delta that is sent and not yet applied, and who contributed to it.
         self._broadcast: tuple[bytes, list[int]] = node.restore("broadcast", (b"", []))
+        #: The server's next wait for uploads, or for the result's delivery.
+        self.timeout_s = plan.algorithm.reply_timeout_s
         self.is_server = node.id == plan.server_id
 
     @property
@@ -67,7 +69,9 @@ class Star:
         """
         node, model = self._node, self._model
         name, scaling = f"{UPLOADS}{self._round}", Work(flops=len(model.vector))
-        heard = await self._roll_call.wait(name, [n for n in satellites if n != node.id])
+        heard = await self._roll_call.wait(
+            name, [n for n in satellites if n != node.id], self.timeout_s
+        )
         mean = await node.compute("aggregate", scaling, partial(RunningMean, model.vector, weight))
         contributors = [node.id] if weight else []
         contributors += [sender for sender in heard if await self._add(mean, name, sender)]
@@ -94,7 +98,7 @@ class Star:
     async def finish(self) -> Vector:
         if self.is_server:
             names = (f"{_BROADCASTS}{number}" for number in range(1, self._round))
-            await calls.see_delivered(self._node, names, self._plan.algorithm.reply_timeout_s)
+            await calls.see_delivered(self._node, names, self.timeout_s)
         with self._node.checkpoint() as step:
             self._withdraw_upload(step)
             while late := self._node.peek(UPLOADS):

@@ -21,36 +21,48 @@ class _Stints:
     base_round: int
     #: How many rounds pass between two of this satellite's exchanges.
     span_rounds: int
+    steps: int
+    #: How often this satellite has trained from this base before.
+    repeat: int = 0
 
     async def take(self, vector: Vector, done: int) -> int:
         """One stint, after `done` steps. Returns how many are done then."""
         plan, settings = self.plan, self.plan.training
-        steps = min(settings.local_steps - done, settings.checkpoint_steps)
-        position = self.base_round + self.span_rounds * done / settings.local_steps
+        steps = min(self.steps - done, settings.checkpoint_steps)
+        position = self.base_round + self.span_rounds * done / self.steps
         progress = min(1.0, position / plan.algorithm.rounds)
-        random = stream(plan.seed, "batches", self.node.id, self.base_round, done)
+        drawn = self.repeat * settings.local_steps + done
+        random = stream(plan.seed, "batches", self.node.id, self.base_round, drawn)
         job = partial(self.learner.train, vector, steps, progress, random)
         await self.node.compute("train", self.learner.training_work(steps), job)
         return done + steps
 
 
 async def train_round(
-    node: Node, plan: Plan, learner: Learner, vector: Vector, base_round: int
+    node: Node,
+    plan: Plan,
+    learner: Learner,
+    vector: Vector,
+    base_round: int,
+    steps: int | None = None,
+    repeat: int = 0,
 ) -> None:
     """One round's steps on the shared model in `vector`, or the rest of them after a reboot.
 
     The last stint is not saved, since the caller is about to save what comes of it.
+    `steps` may be fewer than the local steps. Each `repeat` on one base draws other batches.
     """
-    stints, draft = _Stints(node, plan, learner, base_round, 1), StoredVector(node, "draft")
-    draft_round, done = node.restore("draft", (None, 0))
-    if draft_round == base_round:
+    stints = _Stints(node, plan, learner, base_round, 1, steps or plan.training.local_steps, repeat)
+    draft = StoredVector(node, "draft")
+    *draft_of, done = node.restore("draft", (None, 0))
+    if draft_of == [base_round, repeat]:
         await draft.copy_to(vector)
     else:
         done = 0
-    while (done := await stints.take(vector, done)) < plan.training.local_steps:
+    while (done := await stints.take(vector, done)) < stints.steps:
         with node.checkpoint() as step:
             draft.save(step, vector)
-            step.save("draft", (base_round, done))
+            step.save("draft", (base_round, repeat, done))
 
 
 class Trainer:
@@ -87,8 +99,11 @@ class Trainer:
         self._save(step)
 
     async def _train(self) -> None:
-        stints = _Stints(self._node, self._plan, self._learner, self.base_round, self._span_rounds)
-        while self._steps < self._plan.training.local_steps:
+        steps = self._plan.training.local_steps
+        stints = _Stints(
+            self._node, self._plan, self._learner, self.base_round, self._span_rounds, steps
+        )
+        while self._steps < steps:
             self._steps = await stints.take(self.model.vector, self._steps)
             with self._node.checkpoint() as step:
                 self._save(step)

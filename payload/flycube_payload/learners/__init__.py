@@ -1,6 +1,6 @@
 """What a satellite computes. Algorithms see only this protocol, and never import PyTorch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -41,6 +41,21 @@ class Learner(Protocol):
     def training_work(self, steps: int) -> Work: ...
 
     def weights(self, model: Vector) -> Weights: ...
+
+
+@runtime_checkable
+class StepwiseLearner(Protocol):
+    """A learner that lets its caller change the model between steps, as a proximal term does."""
+
+    def train_stepwise(
+        self,
+        model: Vector,
+        steps: int,
+        progress: float,
+        random: np.random.Generator,
+        after_step: Callable[[float], None],
+    ) -> None:
+        """`train`. `after_step` is told how far a step moves along a steady gradient of 1."""
 
 
 @runtime_checkable

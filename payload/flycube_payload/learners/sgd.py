@@ -1,6 +1,6 @@
 """Minibatch SGD on any network, within the Pi's memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -33,7 +33,8 @@ class SgdLearner:
         self._is_large = self.size > LARGE_MODEL_PARAMETERS
         self._has_norms = bool(statistics.adaptive_norms(network))
         self._cost = network.tile_cost
-        self._batch_size = min(plan.training.batch_size, self.samples)
+        # A station reckons with full batches, when it plans how long the satellites train.
+        self._batch_size = min(plan.training.batch_size, self.samples or plan.training.batch_size)
         fitting = max(1, int(plan.training.activation_mib * 2**20 / self._cost.activation_bytes))
         # None of one tile, which BatchNorm cannot normalise.
         self._micro_batches = max(1, min(-(-self._batch_size // fitting), self._batch_size // 2))
@@ -55,6 +56,16 @@ class SgdLearner:
     def train(
         self, model: Vector, steps: int, progress: float, random: np.random.Generator
     ) -> None:
+        self.train_stepwise(model, steps, progress, random, lambda rate: None)
+
+    def train_stepwise(
+        self,
+        model: Vector,
+        steps: int,
+        progress: float,
+        random: np.random.Generator,
+        after_step: Callable[[float], None],
+    ) -> None:
         settings, network = self._settings, self._network
         rate = settings.learning_rate * (1 - progress * (1 - settings.final_rate_fraction))
         trainable = [part for part in network.module.train().parameters() if part.requires_grad]
@@ -65,6 +76,7 @@ class SgdLearner:
             torch.default_generator.manual_seed(int(random.spawn(1)[0].integers(2**63)))
             for pixels, labels in self._batches(steps, random):
                 step(self._losses(pixels, labels))
+                after_step(rate / (1 - settings.momentum))
         # Unlike `isfinite`, these make no array as long as the model. Both pass a NaN on.
         if not np.isfinite([model.min(), model.max()]).all():
             raise InputError(

@@ -1,0 +1,1 @@
+"""What the algorithms over ground passes share. All stations together are their server."""
