@@ -191,7 +191,7 @@ class Agreement:
             # A commit may be just behind the next round's call.
             self._ask_s = min(self._ask_s, now_s + DOWN_AFTER_S) if ahead else self._turn_s(2)
         if self._ask_s <= now_s:
-            ring = next(plane for plane in self._scheduler.contacts.planes if node.id in plane)
+            ring = self._scheduler.contacts.plane_of(node.id)
             beside = [ring[(ring.index(node.id) + side) % len(ring)] for side in (-1, 1)]
             with node.checkpoint() as step:
                 step.cancel(self._request)
