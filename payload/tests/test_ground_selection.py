@@ -69,7 +69,7 @@ def test_a_deadline_is_the_end_of_the_last_spare_pass():
     assert [timetable.deadline_s(3, 0, SIZE, spare) for spare in (0, 1, 2)] == [450, 1250, 1250]
 
 
-def test_the_schedule_searches_routes_only_for_those_that_could_win(monkeypatch):
+def test_route_searches_do_not_grow_with_the_constellation(monkeypatch):
     satellites = range(1, 501)
     contacts = plan(
         {k: [10 * k, 10 * k + 5000] for k in satellites},
@@ -80,4 +80,4 @@ def test_the_schedule_searches_routes_only_for_those_that_could_win(monkeypatch)
     monkeypatch.setattr(selection, "earliest_routes", lambda *a: searches.append(a) or search(*a))
     timetable = Timetable(contacts, SIZE, 20, through_plane=True)
     assert len(timetable.first_to_return(dict.fromkeys(satellites, SIZE), 0, 3)) == 3
-    assert len(searches) < 30
+    assert len(searches) <= 3 * selection.SEARCHES_PER_PLACE

@@ -75,12 +75,11 @@ class _Member:
         """w_k less what it replaces: its last model, or for a newcomer its share of the mean."""
         assert self._model is not None
         work = Work(flops=len(mean))
+        change: Vector = await self._node.compute("aggregate", work, self._model.copy)
         if self._is_new:
-            return await self._node.compute(
-                "aggregate", work, partial(np.subtract, self._model, mean)
-            )
-        change = await self._node.compute("aggregate", work, self._model.copy)
-        await self._last.subtract_from(change)
+            await self._node.compute("aggregate", work, partial(np.subtract, change, mean, change))
+        else:
+            await self._last.subtract_from(change)
         return change
 
     def save(self, step: Checkpoint) -> None:

@@ -48,7 +48,7 @@ class Patience:
             raise
         finally:
             timer.cancel()
-            self._waited_s = node.now_s() - start_s
+            self._waited_s = loop.time() - start_s
 
     def _save(self, waited_s: float) -> None:
         with self._node.checkpoint() as step:

@@ -9,6 +9,7 @@ import struct
 import zlib
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -73,7 +74,7 @@ class SharedModel:
         self.round = 0
 
     @classmethod
-    async def restore(cls, node: Node, learner: Learner) -> "SharedModel":
+    async def restore(cls, node: Node, learner: Learner) -> Self:
         """With the last saved base in `vector`, or the mission's first model."""
         if saved := node.restore("shared"):
             if saved[0] != FORMAT_VERSION:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import heapify, heappop, heappush, nsmallest
 from typing import NamedTuple
 
@@ -10,6 +10,10 @@ from flycube_payload.algorithms.ground import passes
 from flycube_payload.contacts import ContactPlan
 from flycube_payload.plan import GROUND_ID
 from flycube_payload.routing import earliest_routes
+
+#: FLIntraSL searches the planes of so many candidates for each place, which keeps it linear.
+#: Later ones are judged by their own passes.
+SEARCHES_PER_PLACE = 4
 
 
 class Way(NamedTuple):
@@ -73,12 +77,15 @@ class Timetable:
         trips: list[Trip] = []
         # The `count` earliest returns so far, negated so that the latest is on top.
         best_s: list[float] = []
-        while queue:
+        judge = self
+        for rank in range(len(queue)):
+            if rank == SEARCHES_PER_PLACE * count:
+                judge = replace(self, through_plane=False)
             received_s, satellite = heappop(queue)
             latest_s = -best_s[0] if len(best_s) == count else math.inf
             if received_s + self.training_s >= latest_s:
-                break  # The rest cannot be back sooner, so their routes are not searched.
-            return_s = self.way_back(satellite, received_s).arrival_s
+                break  # The rest cannot be back sooner.
+            return_s = judge.way_back(satellite, received_s).arrival_s
             if return_s < latest_s:
                 trips.append(Trip(satellite, self._download_s(satellite, now_s), return_s))
                 heappush(best_s, -return_s)
