@@ -74,7 +74,7 @@ def serve(
     keep_rounds: bool,
 ) -> None:
     world = build_world(mission)
-    schedule = world and _schedule(world)
+    schedule = _schedule(world) if world else None
     workload = Workload.prepare(mission, on_board=True)
     out.mkdir(parents=True, exist_ok=True)
     store_path.parent.mkdir(parents=True, exist_ok=True)
