@@ -41,7 +41,7 @@ def target(node_id):
 
 
 class Bowl:
-    """Satellite k holds 10 k tiles. A step takes 10 s and goes a quarter of the way to its target."""
+    """Satellite k holds 10 k tiles. A step takes 10 s, and goes a quarter of the way."""
 
     size, tensor_sizes = SIZE, (SIZE,)
 
@@ -305,5 +305,5 @@ def test_closed_form_equals_solving_in_one_place(fidelity):
 def test_settings_that_cannot_work_are_refused():
     with pytest.raises(InputError, match="uses no station"):
         mission(ground_station=True)
-    with pytest.raises(InputError, match="autoflsat.at_once needs"):
+    with pytest.raises(InputError, match="at_once needs"):
         Plan(autoflsat={"at_once": "link"})

@@ -3,13 +3,14 @@
 from functools import partial
 
 from flycube_payload.algorithms.hierarchy import Rounds
-from flycube_payload.closed_form.coding import Coder
+from flycube_payload.closed_form.coding import Coder, OtherFeatures
 from flycube_payload.closed_form.counting import Tally
 from flycube_payload.closed_form.features import Features
 from flycube_payload.closed_form.solver import Head, solve, solving_work
 from flycube_payload.closed_form.statistics import CountedTwice, merging_work
 from flycube_payload.codecs.wire import DecodingFailure
 from flycube_payload.data.dataset import Task, Tiles
+from flycube_payload.errors import InputError
 from flycube_payload.node import Node, Weights
 from flycube_payload.plan import Plan
 
@@ -74,4 +75,11 @@ class _Totals:
 
     async def head(self, result: bytes) -> Head:
         decode = partial(self._coder.decode_head, result)
-        return await self._node.compute("decode", self._coder.head_work, decode)
+        try:
+            return await self._node.compute("decode", self._coder.head_work, decode)
+        except OtherFeatures as error:
+            # A result has a majority's features, so no better one will come.
+            raise InputError(
+                f"Satellite {self._node.id} has other features than most. "
+                "Install the same release and the same backbone weights on every node."
+            ) from error

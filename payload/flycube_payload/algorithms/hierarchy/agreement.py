@@ -232,11 +232,10 @@ class Agreement:
     async def _join(self, wave: Wave, caller: int) -> None:
         if not (call := self._read(wave, caller)):
             return
-        if wave.stage == Stage.PROPOSE and not await self._is_sound(call.body):
+        is_foreign_proposal = wave.stage == Stage.PROPOSE and caller != self._node.id
+        if is_foreign_proposal and not await self._is_sound(call.body):
             with self._node.checkpoint() as step:
                 step.discard(Message(caller, messages.CALLS + wave.path, b""))
-                if caller == self._node.id:
-                    step.save(_LED, list(wave._replace(attempt=wave.attempt + 1, stage=Stage.ROLL)))
             return
         if self._following:
             self._following.cancel()
@@ -258,15 +257,17 @@ class Agreement:
             answers = await branch.gather()
             if self._preparing:
                 await asyncio.shield(self._preparing)
-            if wave.stage == Stage.SUM:
+            latest = Accepted()
+            if wave.stage == Stage.ROLL:
+                latest = await self._latest(answers)
+            elif wave.stage == Stage.SUM:
                 await self._add_up(answers)
             nodes = frozenset([node.id]).union(*(answer.nodes for answer in answers.values()))
             if wave.root == node.id:
-                await self._go_on(wave, nodes, answers)
+                await self._go_on(wave, nodes, latest.proposal)
             elif wave.stage == Stage.SUM:
                 branch.answer(Answer(nodes, await self._summand.encode()))
             else:
-                latest = self._latest(answers) if wave.stage == Stage.ROLL else Accepted()
                 branch.answer(Answer(nodes, latest.pack() if latest.proposal else b""))
         if self._active_s < math.inf:
             self._active_s = self._now_s()
@@ -281,24 +282,27 @@ class Agreement:
                 self._node.note(f"Refused the sum from satellite {sender}: {reason}.")
                 del answers[sender]
 
-    def _latest(self, answers: dict[int, Answer]) -> Accepted:
-        known = [Accepted.unpack(self._node.restore_bytes(_ACCEPTED))]
-        for answer in answers.values():
+    async def _latest(self, answers: dict[int, Answer]) -> Accepted:
+        """The last proposal accepted here or below. Takes unsound reports out of `answers`."""
+        latest = Accepted.unpack(self._node.restore_bytes(_ACCEPTED))
+        for sender in sorted(answers):
             with suppress(DecodingFailure):
-                known.append(Accepted.unpack(answer.body))
-        return max(known)
+                theirs = Accepted.unpack(answers[sender].body)
+                if theirs <= latest or await self._is_sound(theirs.proposal):
+                    latest = max(latest, theirs)
+                    continue
+            del answers[sender]
+        return latest
 
-    async def _go_on(self, wave: Wave, nodes: frozenset[int], answers: dict[int, Answer]) -> None:
-        """On the root, start the wave after this one."""
-        node, proposal = self._node, b""
+    async def _go_on(self, wave: Wave, nodes: frozenset[int], proposal: bytes) -> None:
+        """On the root, start the next wave. `proposal` is one that an earlier root left."""
+        node = self._node
         if 2 * len(nodes) <= len(self._satellites):
             node.note(f"Only {len(nodes)} satellites answered, and a round needs a majority.")
             with node.checkpoint() as step:
                 step.save(_FAILURES, node.restore(_FAILURES, 0) + 1)
             return
-        if wave.stage == Stage.ROLL:
-            proposal = self._latest(answers).proposal
-        elif wave.stage == Stage.SUM:
+        if wave.stage == Stage.SUM:
             if missing := sorted(self._satellites - nodes):
                 node.note(f"Round {self._number} goes on without satellites {missing}.")
             next_s = self._now_s() + self._preparing_s
