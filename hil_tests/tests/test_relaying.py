@@ -1,5 +1,6 @@
 """Routes against brute force, and the relay over each kind of link."""
 
+import asyncio
 import itertools
 import math
 
@@ -104,3 +105,67 @@ def test_a_dead_target_holds_up_no_other(fidelity):
     times_s, sent = fly(fidelity, RING, [2, 3, 4, 5, 6, 7], dead=[3])
     assert max(times_s.values()) < 90
     assert sent < 16 * len(DATA)
+
+
+def arrival_s(fidelity, contacts, outage, sends, target):
+    """Each send is (sender, second, targets), and the last is awaited. The link fails until 100 s."""
+
+    async def program(node):
+        for number, (sender, at_s, targets) in enumerate(sends):
+            if sender == node.id:
+                await asyncio.sleep(at_s - node.schedule.now_s())
+                with node.checkpoint() as step:
+                    step.send(targets, str(number), DATA)
+        if node.id == target:
+            await node.receive(str(len(sends) - 1))
+            return node.schedule.now_s()
+
+    plan = ContactPlan(contacts)
+    nodes = sorted({node for contact in contacts for node in contact[:2]})
+    link = LinkSettings(outages=[{"start_s": 0, "end_s": 100, "nodes": outage}])
+    with make_network(fidelity, nodes, link, contacts=plan) as network:
+        flight = Flight(network, program, contacts=plan)
+        assert flight.run(3000)
+        return flight.results[target]
+
+
+@pytest.mark.parametrize("fidelity", FIDELITIES)
+def test_what_has_no_route_during_an_outage_goes_when_it_ends(fidelity):
+    line = always((1, 2), (2, 3))
+    assert arrival_s(fidelity, line, [1, 2], [(1, 0, [2]), (1, 60, [3])], 3) < 140
+    fork = always((1, 2), (2, 3), (3, 4), (2, 5))
+    assert arrival_s(fidelity, fork, [2, 3], [(2, 0, [3]), (1, 60, [4, 5])], 4) < 140
+
+
+@pytest.mark.parametrize("fidelity", FIDELITIES)
+def test_a_link_that_once_failed_is_not_banned_for_good(fidelity):
+    contacts = [*always((1, 2), (1, 3)), Contact(3, 2, 5000, 5100, 2200, 0.1)]
+    assert arrival_s(fidelity, contacts, [1, 2], [(1, 0, [2])], 2) < 1000
+
+
+@pytest.mark.parametrize("fidelity", FIDELITIES)
+def test_an_object_that_misses_a_short_contact_takes_the_next_route(fidelity):
+    spans = ((1, 2, 10, 30), (1, 3, 200, 300), (3, 2, 400, 500))
+    contacts = [Contact(*span, 2200, 0.1) for span in spans]
+    assert 400 < arrival_s(fidelity, contacts, [1, 2], [(1, 0, [2])], 2) < 405
+
+
+def test_a_parcel_is_undelivered_until_the_first_hop_has_it_and_can_be_cancelled_till_then():
+    async def program(node):
+        if node.id == 1:
+            with node.checkpoint() as step:
+                step.send([3], "kept", DATA)
+                step.send([3], "withdrawn", DATA)
+            await asyncio.sleep(5)
+            with node.checkpoint() as step:
+                step.cancel("withdrawn")
+            await node.delivered("kept")
+            return node.schedule.now_s()
+        await asyncio.sleep(500)
+
+    plan = ContactPlan([Contact(1, 2, 100, 200, 2200), Contact(2, 3, 300, 400, 2200)])
+    with make_network("modelled", [1, 2, 3], contacts=plan) as network:
+        flight = Flight(network, program, contacts=plan)
+        assert flight.run(1000)
+        assert 100 < flight.results[1] < 103
+        assert network.stores[3].incoming() == [(1, "test/kept")]

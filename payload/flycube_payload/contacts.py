@@ -60,6 +60,15 @@ class ContactPlan:
         contact = self.next(a, b, time_s)
         return contact is not None and contact.start_s <= time_s
 
+    def pass_end_s(self, a: int, b: int, time_s: float) -> float:
+        """When the pass that is open then, or the next, ends. A pass is split where its rate changes."""
+        end_s = math.inf
+        for contact in self.between(a, b, time_s):
+            if contact.start_s > end_s:
+                break
+            end_s = contact.end_s
+        return end_s
+
     def arrival_s(self, a: int, b: int, time_s: float, size: int) -> float:
         """When an object that is ready at `time_s` would be across, resuming over contacts."""
         left = float(size)
@@ -78,24 +87,31 @@ class Schedule:
 
     contacts: ContactPlan
     now_s: Callable[[], float]
-    _silent_since_s: dict[int, float] = field(default_factory=dict)
+    #: Since when each peer has been silent, and the end of that pass.
+    _silences_s: dict[int, tuple[float, float]] = field(default_factory=dict)
     _down_until_s: dict[int, float] = field(default_factory=dict)
 
-    def down(self) -> set[int]:
+    def down_until_s(self) -> dict[int, float]:
         now_s = self.now_s()
-        return {peer for peer, until_s in self._down_until_s.items() if now_s < until_s}
+        return {peer: until_s for peer, until_s in self._down_until_s.items() if now_s < until_s}
 
-    def heard(self, peer: int) -> None:
-        self._silent_since_s.pop(peer, None)
-        self._down_until_s.pop(peer, None)
+    def down(self) -> set[int]:
+        return set(self.down_until_s())
+
+    def heard(self, peer: int) -> bool:
+        """True if the peer had counted as down."""
+        self._silences_s.pop(peer, None)
+        return self._down_until_s.pop(peer, None) is not None
 
     def missed(self, node_id: int, peer: int, misses: int) -> bool:
         """The link has called in vain. True if the peer now counts as down."""
         now_s = self.now_s()
         if not self.contacts.is_open(node_id, peer, now_s):
-            self._silent_since_s.pop(peer, None)
             return False
-        since_s = self._silent_since_s.setdefault(peer, now_s)
+        since_s, pass_end_s = self._silences_s.get(peer, (now_s, -math.inf))
+        if now_s >= pass_end_s:
+            since_s = now_s
+            self._silences_s[peer] = (now_s, self.contacts.pass_end_s(node_id, peer, now_s))
         if misses < DOWN_AFTER_MISSES or now_s - since_s < DOWN_AFTER_S:
             return False
         self._down_until_s[peer] = now_s + DOWN_FOR_S

@@ -41,10 +41,22 @@ class Observer:
         """Something that an operator should know, such as a refused update."""
 
 
+def parcel_prefix(mission_prefix: str, origin: int, name: str) -> str:
+    """How the names start under which the relay carries an object."""
+    return f"{mission_prefix}~{origin}~{name}~"
+
+
+def _queued_as(store: Store, mission_prefix: str, node_id: int, name: str) -> list[str]:
+    """The outbox's names for one of this node's objects: its own, and those of its parcels."""
+    parcels = store.queued_names(parcel_prefix(mission_prefix, node_id, name))
+    return parcels + [mission_prefix + name] * bool(store.undelivered(mission_prefix + name))
+
+
 class Checkpoint:
     """One step's writes. All of them survive a power cut, or none."""
 
-    def __init__(self, store: Store, prefix: str) -> None:
+    def __init__(self, store: Store, prefix: str, node_id: int) -> None:
+        self._node_id = node_id
         self._store = store
         self._prefix = prefix
 
@@ -64,8 +76,9 @@ class Checkpoint:
         self._store.post(recipients, self._prefix + name, data)
 
     def cancel(self, name: str) -> None:
-        """Give up sending `name`. It may have arrived already."""
-        self._store.settle(self._prefix + name, self._store.undelivered(self._prefix + name))
+        """Give up sending `name`. It may have arrived already, or be with a relay."""
+        for queued in _queued_as(self._store, self._prefix, self._node_id, name):
+            self._store.settle(queued, self._store.undelivered(queued))
 
     def discard(self, message: Message) -> None:
         """Take a used message out of the inbox."""
@@ -119,7 +132,7 @@ class Node:
     def checkpoint(self) -> Iterator[Checkpoint]:
         """Save, send and discard as one step. Do not await inside."""
         with self._store.transaction():
-            yield Checkpoint(self._store, self._prefix)
+            yield Checkpoint(self._store, self._prefix, self.id)
 
     def restore(self, name: str, default: Any = None) -> Any:
         data = self.restore_bytes(name)
@@ -159,8 +172,8 @@ class Node:
         self._store.wake()
 
     async def delivered(self, name: str) -> None:
-        """Wait until every recipient has stored the object called `name`."""
-        while self._store.undelivered(self._prefix + name):
+        """Wait until every recipient, or the first relay on its way, has stored `name`."""
+        while _queued_as(self._store, self._prefix, self.id, name):
             await self._store.changed()
 
     def close_round(

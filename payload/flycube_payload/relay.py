@@ -2,15 +2,18 @@
 
 An object whose quickest way is not the direct one leaves the outbox in a parcel for the next
 hop. The last hop unwraps it, so it arrives as if from its first sender, and at most once.
+Whatever is still here when its contact has passed, or a link fails or recovers, is routed again.
 """
 
+import math
 from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
 import msgpack
 
-from flycube_payload.contacts import DOWN_FOR_S, Schedule
+from flycube_payload.contacts import Schedule
+from flycube_payload.node import parcel_prefix
 from flycube_payload.routing import earliest_routes
 from flycube_payload.store import Outgoing, Store, StoreFull
 
@@ -22,18 +25,16 @@ class Parcel(NamedTuple):
     origin: int
     name: str
     targets: list[int]
-    #: Links that earlier hops found down, or the parcel would be sent straight back to them.
-    broken: list[tuple[int, int]]
+    #: (node, node, until) for links that earlier hops found down, lest it go straight back.
+    broken: list[tuple[int, int, int]]
     data: bytes
 
 
-def _unpack(packed: bytes) -> Parcel | None:
-    with suppress(ValueError, TypeError):
-        version, origin, name, targets, broken, data = msgpack.unpackb(packed)
-        if version == FORMAT_VERSION and isinstance(name, str) and isinstance(data, bytes):
-            links = [(int(a), int(b)) for a, b in broken]
-            return Parcel(int(origin), name, [int(target) for target in targets], links, data)
-    return None
+class _Routing(NamedTuple):
+    #: The targets by first hop. Those with no route just now are under this node's own id.
+    hops: dict[int, list[int]]
+    broken: list[tuple[int, int, int]]
+    review_s: float
 
 
 class Relay:
@@ -43,93 +44,122 @@ class Relay:
         self._parcels = self._mission + "~"
         self._store = store
         self._schedule = schedule
-        #: For each queued object, the peers that were down when it was last routed.
-        self._routed: dict[int, set[int]] = {}
-        #: Parcels that had no way on, and when to look again.
-        self._stuck_s: dict[tuple[int, str], float] = {}
+        self._down: set[int] = set()
+        #: When to route again: queued objects by id, and held parcels by sender and name.
+        self._reviews_s: dict[int | tuple[int, str], float] = {}
 
     async def run(self) -> None:
         while True:
             try:
-                self._forward_parcels()
-                self._route_outbox()
-                waits_s = [at_s - self._schedule.now_s() for at_s in self._stuck_s.values()]
-                await self._store.changed(min(waits_s, default=None))
+                wait_s = self._review() - self._schedule.now_s() + 1e-3
             except StoreFull:
-                await self._store.changed(_RETRY_FULL_S)
+                wait_s = _RETRY_FULL_S
+            await self._store.changed(wait_s if wait_s < math.inf else None)
 
-    def _forward_parcels(self) -> None:
-        store, now_s = self._store, self._schedule.now_s()
-        for sender, name in store.incoming(self._parcels):
-            if now_s < self._stuck_s.get((sender, name), now_s) - 1e-3:
-                continue
-            parcel = _unpack(store.incoming_data(sender, name))
-            hops = self._next_hops(parcel) if parcel else {}
-            with store.transaction():
-                if parcel and self._id in parcel.targets:
-                    store.accept(parcel.origin, parcel.name, parcel.data)
-                if parcel and set(parcel.targets) - {self._id} and not hops:
-                    self._stuck_s[sender, name] = now_s + DOWN_FOR_S
-                    continue
-                store.discard(sender, name)
-                self._stuck_s.pop((sender, name), None)
-                for hop, targets in hops.items():
-                    self._post(hop, parcel, targets)  # type: ignore[arg-type]
+    def _review(self) -> float:
+        """Route what is due, and return when something next is."""
+        store, now_s, down = self._store, self._schedule.now_s(), self._schedule.down()
+        if down != self._down:
+            self._down, self._reviews_s = down, {}
+        while True:
+            held = store.incoming(self._parcels)
+            queued = {o.id: o for o in store.outgoing() if o.name.startswith(self._mission)}
+            reviews_s = {key: self._reviews_s.get(key, -math.inf) for key in (*held, *queued)}
+            self._reviews_s = reviews_s
+            due = [key for key, at_s in reviews_s.items() if at_s <= now_s]
+            if not due:
+                return min(reviews_s.values(), default=math.inf)
+            for key in due:
+                with store.transaction():
+                    at_s = (
+                        self._reroute(queued[key]) if isinstance(key, int) else self._forward(*key)
+                    )
+                reviews_s[key] = at_s
 
-    def _route_outbox(self) -> None:
-        down = self._schedule.down()
-        queued = [o for o in self._store.outgoing() if o.name.startswith(self._mission)]
-        self._routed = {o.id: self._routed[o.id] for o in queued if o.id in self._routed}
-        for outgoing in queued:
-            is_new = outgoing.id not in self._routed and not outgoing.name.startswith(self._parcels)
-            if is_new or (down - self._routed.get(outgoing.id, set())) & set(outgoing.recipients):
-                self._route(outgoing)
-            self._routed[outgoing.id] = down
+    def _forward(self, sender: int, name: str) -> float:
+        parcel = self._unpack(name, self._store.incoming_data(sender, name))
+        if parcel:
+            routing = self._route(parcel)
+            if self._id in parcel.targets:
+                self._store.accept(parcel.origin, parcel.name, parcel.data)
+            elif routing.hops.keys() == {self._id}:
+                return routing.review_s
+            for hop in routing.hops:
+                self._pass_on(parcel, hop, routing)
+        self._store.discard(sender, name)
+        return math.inf
 
-    def _route(self, outgoing: Outgoing) -> None:
+    def _reroute(self, outgoing: Outgoing) -> float:
+        """What keeps its first hop stays as it is, and so keeps the chunks already sent."""
         store = self._store
         data = store.outgoing_data(outgoing.id)
-        is_wrapped = outgoing.name.startswith(self._parcels)
-        own = Parcel(self._id, outgoing.name, list(outgoing.recipients), [], data)
-        parcel = (_unpack(data) if is_wrapped else None) or own
-        hops = self._next_hops(parcel)
-        if is_wrapped and hops.keys() <= set(outgoing.recipients):
-            return
-        detours = {hop: targets for hop, targets in hops.items() if is_wrapped or targets != [hop]}
-        if detours:
-            with store.transaction():
-                for hop, targets in detours.items():
-                    store.settle(outgoing.name, outgoing.recipients if is_wrapped else targets)
-                    self._post(hop, parcel, targets)
+        if parcel := self._unpack(outgoing.name, data):
+            routing = self._route(parcel)
+            if not routing.hops.keys() <= {self._id, *outgoing.recipients}:
+                store.settle(outgoing.name, outgoing.recipients)
+                for hop in routing.hops:
+                    self._pass_on(parcel, hop, routing)
+            return routing.review_s
+        parcel = Parcel(self._id, outgoing.name, list(outgoing.recipients), [], data)
+        routing = self._route(parcel)
+        for hop, targets in routing.hops.items():
+            if hop != self._id and targets != [hop]:
+                store.settle(outgoing.name, targets)
+                self._pass_on(parcel, hop, routing)
+        return routing.review_s
 
-    def _broken(self, parcel: Parcel) -> list[tuple[int, int]]:
-        return sorted({*parcel.broken, *((self._id, peer) for peer in self._schedule.down())})
-
-    def _next_hops(self, parcel: Parcel) -> dict[int, list[int]]:
-        """The targets by first hop. Empty if the plan has no way to any of them."""
-        plan, now_s = self._schedule.contacts, self._schedule.now_s()
-        targets = [target for target in parcel.targets if target != self._id]
-        broken = self._broken(parcel)
+    def _route(self, parcel: Parcel) -> _Routing:
+        plan, now_s, size = self._schedule.contacts, self._schedule.now_s(), len(parcel.data)
+        # Of its own links, a node knows better than the parcel.
+        broken = [link for link in parcel.broken if link[2] > now_s and link[0] != self._id]
+        broken += [
+            (self._id, peer, math.ceil(s)) for peer, s in self._schedule.down_until_s().items()
+        ]
+        links = {(a, b) for a, b, _ in broken}
         # Two of a node's links failing is far likelier to be the node.
-        dead = {b for a, b in broken if sum(b == other for _, other in broken) > 1}
-        live = [target for target in targets if target not in dead]
-        size = len(parcel.data)
-        routes = earliest_routes(plan, self._id, live, now_s, size, dead, set(broken))
+        dead = {b for _, b in links if sum(b == other for _, other in links) > 1}
+        targets = [target for target in parcel.targets if target != self._id]
+        routes = earliest_routes(plan, self._id, set(targets) - dead, now_s, size, dead, links)
         hops: dict[int, list[int]] = defaultdict(list)
         for target in targets:
-            if target in routes:
-                hops[routes[target].nodes[1]].append(target)
-        if hops:
-            # The others wait here, for a direct contact or for this node to be asked again.
-            for target in set(targets) - routes.keys():
-                hops[target].append(target)
-        return hops
+            hops[routes[target].nodes[1] if target in routes else self._id].append(target)
+        reviews_s = [self._due_s(hop, size) for hop in hops]
+        return _Routing(hops, broken, min([*reviews_s, *(link[2] for link in broken), math.inf]))
 
-    def _post(self, hop: int, parcel: Parcel, targets: list[int]) -> None:
+    def _due_s(self, hop: int, size: int) -> float:
+        """The end of the pass in which this hop should have the object."""
+        plan, now_s = self._schedule.contacts, self._schedule.now_s()
+        arrival_s = plan.arrival_s(self._id, hop, now_s, size)
+        for contact in plan.between(self._id, hop, now_s):
+            if arrival_s <= contact.end_s + contact.latency_s:
+                return (
+                    plan.pass_end_s(self._id, hop, max(now_s, contact.start_s)) + contact.latency_s
+                )
+        return math.inf
+
+    def _pass_on(self, parcel: Parcel, hop: int, routing: _Routing) -> None:
         counter = self._parcels + "count"
         number = int(self._store.load(counter) or 0) + 1
         self._store.save(counter, str(number).encode())
-        packed = msgpack.packb(
-            [FORMAT_VERSION, parcel.origin, parcel.name, targets, self._broken(parcel), parcel.data]
+        prefix = parcel_prefix(
+            self._mission, parcel.origin, parcel.name.removeprefix(self._mission)
         )
-        self._store.post([hop], f"{self._parcels}{number:x}", packed)
+        packed = msgpack.packb([FORMAT_VERSION, routing.hops[hop], routing.broken, parcel.data])
+        if hop == self._id:
+            self._store.accept(self._id, f"{prefix}{number:x}", packed)
+        else:
+            self._store.post([hop], f"{prefix}{number:x}", packed)
+
+    def _unpack(self, name: str, packed: bytes) -> Parcel | None:
+        if name.startswith(self._parcels):
+            with suppress(ValueError, TypeError):
+                origin, _, inner = (
+                    name.removeprefix(self._parcels).rpartition("~")[0].partition("~")
+                )
+                version, targets, broken, data = msgpack.unpackb(packed)
+                if version == FORMAT_VERSION and isinstance(data, bytes):
+                    links = [(int(a), int(b), int(until_s)) for a, b, until_s in broken]
+                    return Parcel(
+                        int(origin), self._mission + inner, [*map(int, targets)], links, data
+                    )
+        return None

@@ -208,6 +208,10 @@ class Store:
         rows = self._db.execute("SELECT node FROM recipients WHERE name = ?", (name,))
         return [node for (node,) in rows]
 
+    def queued_names(self, prefix: str) -> list[str]:
+        query = "SELECT DISTINCT name FROM recipients WHERE name BETWEEN ? AND ?"
+        return [name for (name,) in self._db.execute(query, (prefix, prefix + "\U0010ffff"))]
+
     def owed(self, object_id: int) -> list[int]:
         rows = self._db.execute("SELECT node FROM recipients WHERE object = ?", (object_id,))
         return sorted(node for (node,) in rows)

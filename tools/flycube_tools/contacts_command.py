@@ -1,5 +1,6 @@
 """`flycube contacts`: a mission's contact plan, without flying the mission."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +21,11 @@ def contacts(
     node: Annotated[
         int | None, typer.Option(metavar="ID", help="List this node's contacts. Stations are 0.")
     ] = None,
+    route: Annotated[
+        tuple[int, int] | None,
+        typer.Option(metavar="FROM TO", help="List the three earliest routes from the start."),
+    ] = None,
+    size: Annotated[int, typer.Option(min=0, metavar="BYTES", help="For --route.")] = 10_000,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the plan, for orbits.file.")
     ] = None,
@@ -27,12 +33,13 @@ def contacts(
 ) -> None:
     """Show who can reach whom in a mission, when and how fast."""
     from flycube_payload.orbits.world import build_world
+    from flycube_payload.routing import alternative_routes
     from flycube_tools import contact_listings
     from flycube_tools.mission_file import load_mission
 
     mission = load_mission(source, overrides or ())
-    if node is not None and node not in mission.node_ids:
-        raise InputError(f"--node must be from {mission.server_id} to {mission.satellites}.")
+    if not {node, *(route or ())} <= {None, *mission.node_ids}:
+        raise InputError(f"A node must be from {mission.server_id} to {mission.satellites}.")
     if out and out.resolve() in (Path(source).resolve(), mission.orbits.file):
         raise InputError(f"--out would overwrite {out}, which the mission reads.")
     world = build_world(mission)
@@ -43,7 +50,12 @@ def contacts(
         )
     if out:
         out.write_text(world.saved().model_dump_json() + "\n", encoding="utf-8")
-    if as_json:
+    if route:
+        routes = alternative_routes(world.contacts, *route, 0.0, size, count=3)
+        lines = [f"{r.arrival_s:10.1f} s  {' > '.join(map(str, r.nodes))}" for r in routes]
+        document = json.dumps([found._asdict() for found in routes])
+        print(document if as_json else "\n".join(lines) or "The plan has no route.")
+    elif as_json:
         print(contact_listings.as_json(world, node))
     elif node is None:
         print(contact_listings.overview(world))

@@ -75,8 +75,8 @@ class OutboxWorker(ABC):
 
     def _heard(self, peer: int) -> None:
         self._absent.pop(peer, None)
-        if self._schedule:
-            self._schedule.heard(peer)
+        if self._schedule and self._schedule.heard(peer):
+            self._store.wake()
 
     def _back_off(self, peer: int, poll_airtime_s: float) -> None:
         misses = self._absent.get(peer, (0, 0.0))[0] + 1
