@@ -1,4 +1,4 @@
-"""Flies one program on every node of a network in virtual time, with scripted deaths and reboots."""
+"""Flies one program on every node in virtual time, with scripted deaths and reboots."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence

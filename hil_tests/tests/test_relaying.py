@@ -63,7 +63,7 @@ def fly(fidelity, contacts, targets, dead=(), reboots=(), **link):
                 step.save("sent", True)
         if node.id in targets:
             assert (await node.receive("object", [1])).data == DATA
-            return node.schedule.now_s()
+        return node.schedule.now_s()
 
     plan = ContactPlan(contacts)
     nodes = sorted({node for contact in contacts for node in contact[:2]})
@@ -108,7 +108,7 @@ def test_a_dead_target_holds_up_no_other(fidelity):
 
 
 def arrival_s(fidelity, contacts, outage, sends, target):
-    """Each send is (sender, second, targets), and the last is awaited. The link fails until 100 s."""
+    """A send is (sender, second, targets); the last is awaited. The outage ends at 100 s."""
 
     async def program(node):
         for number, (sender, at_s, targets) in enumerate(sends):
@@ -118,7 +118,7 @@ def arrival_s(fidelity, contacts, outage, sends, target):
                     step.send(targets, str(number), DATA)
         if node.id == target:
             await node.receive(str(len(sends) - 1))
-            return node.schedule.now_s()
+        return node.schedule.now_s()
 
     plan = ContactPlan(contacts)
     nodes = sorted({node for contact in contacts for node in contact[:2]})
@@ -161,7 +161,7 @@ def test_a_parcel_is_undelivered_until_the_first_hop_has_it_and_can_be_cancelled
                 step.cancel("withdrawn")
             await node.delivered("kept")
             return node.schedule.now_s()
-        await asyncio.sleep(500)
+        return await asyncio.sleep(500)
 
     plan = ContactPlan([Contact(1, 2, 100, 200, 2200), Contact(2, 3, 300, 400, 2200)])
     with make_network("modelled", [1, 2, 3], contacts=plan) as network:

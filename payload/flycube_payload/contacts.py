@@ -28,7 +28,7 @@ class Contact(NamedTuple):
 
 class ContactPlan:
     def __init__(self, contacts: Iterable[Contact], planes: Sequence[Sequence[int]] = ()) -> None:
-        """A pair's contacts must not overlap. `planes` lists each plane's satellites in ring order."""
+        """A pair's contacts must not overlap. Each of `planes` is in ring order."""
         self.contacts = sorted(contacts, key=lambda contact: contact.start_s)
         self.planes = tuple(tuple(plane) for plane in planes)
         self._planes_by_node = {node: plane for plane in self.planes for node in plane}
@@ -61,7 +61,7 @@ class ContactPlan:
         return contact is not None and contact.start_s <= time_s
 
     def pass_end_s(self, a: int, b: int, time_s: float) -> float:
-        """When the pass that is open then, or the next, ends. A pass is split where its rate changes."""
+        """The end of the open or next pass, which is a run of contacts at different rates."""
         end_s = math.inf
         for contact in self.between(a, b, time_s):
             if contact.start_s > end_s:

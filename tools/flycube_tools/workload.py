@@ -107,7 +107,7 @@ class Workload:
         return trained.accuracy(self.mission, self.dataset.task, weights, self.held_out)
 
     def score_round(self, weights: Weights) -> float:
-        """Until a mission ends its BatchNorm statistics are stale, so the observer takes its own."""
+        """BatchNorm statistics are stale until a mission ends: the observer takes its own."""
         shares = self.split.shares.values()
         pooled = Tiles(self.dataset, np.concatenate([share.indices for share in shares]))
         return self.score(recalibrated(self.mission, self.dataset.task, weights, pooled))

@@ -1,4 +1,4 @@
-"""Bytes sent down in one overhead pass, with adaptive rate and with the rate that closes all of it."""
+"""Bytes sent down in one overhead pass, with adaptive rate and with a fixed one."""
 
 import math
 
