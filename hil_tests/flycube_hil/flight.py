@@ -42,6 +42,14 @@ class Network(Protocol):
     def reboot(self, node_id: int) -> None: ...
 
 
+def scene(
+    link: LinkSettings, contacts: ContactPlan | None, orbits: Geometry | None, dead: Collection[int]
+) -> Geometry:
+    """Without orbits, signals follow the contacts; without those, the nodes are on a bench."""
+    geometry = orbits or (Planned(contacts) if contacts else Bench(link))
+    return Failing(geometry, dead, link.outages) if dead or link.outages else geometry
+
+
 def make_network(
     fidelity: Literal["emulated", "modelled", "paper"],
     node_ids: Sequence[int],
@@ -51,11 +59,8 @@ def make_network(
     geometry: Geometry | None = None,
     dead: Collection[int] = (),
 ) -> AbstractContextManager[Network]:
-    """Without a geometry, signals follow the contacts; without those, the nodes are on a bench."""
     link = link or LinkSettings()
-    geometry = geometry or (Planned(contacts) if contacts else Bench(link))
-    if dead or link.outages:
-        geometry = Failing(geometry, dead, link.outages)
+    geometry = scene(link, contacts, geometry, dead)
     if fidelity == "paper":
         return PaperNetwork(node_ids, geometry)
     living = [node_id for node_id in node_ids if node_id not in dead]

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from flycube_bus.dictionary import COMMANDS
+from flycube_payload.errors import InputError
 from flycube_tools.benchmarks import BENCHMARKS
 
 Keys = Annotated[Path, typer.Option(help="The folder that `flycube keys new` made.")]
@@ -60,9 +61,17 @@ def _command_list() -> str:
 
 def cmd(
     name: Annotated[str, typer.Argument(metavar="COMMAND")],
-    port: Annotated[str, typer.Option(help="The data port of the board on this computer.")],
-    keys: Keys,
     args: Annotated[list[str] | None, typer.Argument(metavar="[VALUE]...")] = None,
+    port: Annotated[
+        str | None, typer.Option(help="The data port of a board on this computer.")
+    ] = None,
+    keys: Annotated[Path | None, typer.Option(help="With --port: the folder of the key.")] = None,
+    console: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Queue it, or operate, through the console with this --dir."
+        ),
+    ] = None,
     to: Annotated[
         int | None, typer.Option(help="A node to reach by radio. Default: the board on the port.")
     ] = None,
@@ -79,6 +88,14 @@ def cmd(
     as_json: AsJson = False,
 ) -> None:
     """Send one command to a bus, and print its result."""
+    if console and not (port or keys or ticket):
+        from flycube_tools.console.remote import through_console
+
+        answer = through_console(console, name, args or [], to, at, yes)
+        print(json.dumps(answer, indent=None if as_json else 2))
+        return
+    if console or port is None or keys is None:
+        raise InputError("Give either --port and --keys, or --console.")
     from flycube_tools.commanding import describe, prepare, send
 
     order = prepare(name, args or [], at, ticket, yes, extension)

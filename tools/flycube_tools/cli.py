@@ -14,6 +14,7 @@ import typer.core
 from flycube_payload.errors import InputError
 from flycube_payload.store import StoreFull
 from flycube_tools import board_commands, contacts_command, data_commands, orbit_commands
+from flycube_tools.console import command as console_command
 
 # Otherwise typer 0.20 loads rich for plain help too, and prints its markup escapes.
 typer.core.HAS_RICH = False
@@ -142,6 +143,7 @@ def payload(
 
 
 board_commands.register(app)
+console_command.register(app)
 contacts_command.register(app)
 data_commands.register(app)
 orbit_commands.register(app)

@@ -1,7 +1,7 @@
 """A mission: the plan that the nodes share, and the world that it is flown in."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -44,6 +44,9 @@ class Mission(Plan):
     reboots: tuple[tuple[int, float], ...] = Field(
         default=(), description="Power cuts, as [node, mission second]. Each lasts 30 s."
     )
+    battery_v: tuple[tuple[int, float, Annotated[float, Field(ge=0, le=12)]], ...] = Field(
+        default=(), description="For an emulated console: [satellite, mission second, volts] steps."
+    )
     link: LinkSettings = LinkSettings()
     hardware: HardwareSettings = HardwareSettings()
 
@@ -80,6 +83,8 @@ class Mission(Plan):
             )
         if not set(self.dead) < set(self.satellite_ids):
             raise ValueError(f"dead must name some, not all, of satellites 1 to {self.satellites}")
+        if not {row[0] for row in self.battery_v} <= set(self.satellite_ids):
+            raise ValueError(f"battery_v must name satellites 1 to {self.satellites}")
         if not {node_id for node_id, _ in self.reboots} <= set(self.node_ids):
             raise ValueError(f"reboots must name nodes {self.node_ids[0]} to {self.satellites}")
         return self

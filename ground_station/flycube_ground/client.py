@@ -1,0 +1,181 @@
+"""A small client of the console's HTTP API. Results are the API's JSON."""
+
+import time
+import uuid
+from pathlib import Path
+from typing import Any, Self
+
+import httpx
+
+from flycube_ground.console import ADDRESS_FILE, API_VERSION, TOKEN_FILE
+from flycube_payload.errors import InputError
+
+_TIMEOUT_S = 60.0
+_POLL_S = 0.2
+
+
+class Client:
+    """A refusal, or a console that does not answer, raises InputError."""
+
+    def __init__(self, url: str, token: str) -> None:
+        self._url = url
+        self._http = httpx.Client(
+            base_url=f"{url.rstrip('/')}/api/v{API_VERSION}",
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=_TIMEOUT_S,
+            trust_env=False,  # A proxy must not see the token.
+        )
+
+    @classmethod
+    def from_folder(cls, folder: str | Path) -> Self:
+        """For the console that runs with this `--dir`."""
+        address, token = (Path(folder, name) for name in (ADDRESS_FILE, TOKEN_FILE))
+        if not address.is_file():
+            raise InputError(f"No console is running with --dir {folder}.")
+        return cls(address.read_text().strip(), token.read_text().strip())
+
+    def _json(self, method: str, path: str, body: object = None, **query: Any) -> Any:
+        return self._send(method, path, body, query).json()
+
+    def _send(self, method: str, path: str, body: object, query: dict[str, Any]) -> httpx.Response:
+        given = {name: value for name, value in query.items() if value is not None}
+        try:
+            request = self._http.build_request(method, path, json=body, params=given)
+            response = self._http.send(request, stream=True)
+            if "json" in response.headers.get("content-type", "") or response.is_error:
+                response.read()
+        except httpx.TransportError as error:
+            raise InputError(f"The console at {self._url} does not answer: {error}.") from error
+        if response.is_client_error:
+            detail = response.json()["detail"]
+            if isinstance(detail, list):
+                detail = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in detail)
+            raise InputError(detail)
+        return response.raise_for_status()
+
+    def _save(self, path: str, file: str | Path, **query: Any) -> str:
+        if Path(file).exists():
+            raise InputError(f"{file} exists. Name another file.")
+        response, draft = self._send("GET", path, None, query), Path(f"{file}.part")
+        with draft.open("wb") as sink:
+            sink.writelines(response.iter_bytes())
+        return str(draft.replace(file))
+
+    def queue(
+        self,
+        node_id: int,
+        name: str,
+        *,
+        confirmed: bool = False,
+        at_utc_s: int | None = None,
+        **args: int | str,
+    ) -> Any:
+        """Queue a command for the satellite's next pass."""
+        request = {"node_id": node_id, "name": name, "args": args, "key": uuid.uuid4().hex}
+        return self._json(
+            "POST", "/commands", request | {"confirmed": confirmed, "at_utc_s": at_utc_s}
+        )
+
+    def wait(self, command_id: int, timeout_s: float = 60.0) -> Any:
+        """Wait for a command's outcome, and return it as it then stands."""
+        ends_s = time.monotonic() + timeout_s
+        while True:
+            record = self._json("GET", f"/commands/{command_id}")
+            if record["state"] not in ("queued", "sent") or time.monotonic() >= ends_s:
+                return record
+            time.sleep(_POLL_S)
+
+    def status(self) -> Any:
+        """The modem and each satellite's latest values."""
+        return self._json("GET", "/status")
+
+    def passes(self, count: int = 20) -> Any:
+        """The next passes."""
+        return self._json("GET", "/passes", count=count)
+
+    def transmit(self, enabled: bool) -> Any:
+        """Allow or stop all transmission."""
+        return self._json("PUT", "/transmit", {"enabled": enabled})
+
+    def speed(self, speed: float) -> Any:
+        """Set the pace of emulated time."""
+        return self._json("PUT", "/speed", {"speed": speed})
+
+    def dictionary(self) -> Any:
+        """The commands that the console knows."""
+        return self._json("GET", "/dictionary")
+
+    def commands(self, count: int = 100) -> Any:
+        """The queue and past commands."""
+        return self._json("GET", "/commands", count=count)
+
+    def cancel(self, command_id: int) -> Any:
+        """Withdraw a queued command."""
+        return self._json("DELETE", f"/commands/{command_id}")
+
+    def learning(self) -> Any:
+        """Missions, rounds and transfers."""
+        return self._json("GET", "/learning")
+
+    def send_up(self, mission: str) -> Any:
+        """Queue a mission file, or a bundled mission, for the satellites."""
+        path, request = Path(mission), {"name": mission}
+        if path.is_file():
+            request = {"name": path.stem, "toml": path.read_text(encoding="utf-8-sig")}
+        return self._json("POST", "/missions", request)
+
+    def start(self, mission_id: int) -> Any:
+        """Start or resume a mission."""
+        return self._json("POST", f"/missions/{mission_id}/start")
+
+    def pause(self, mission_id: int) -> Any:
+        """Pause a mission."""
+        return self._json("POST", f"/missions/{mission_id}/pause")
+
+    def stop(self, mission_id: int) -> Any:
+        """Stop a mission for good."""
+        return self._json("POST", f"/missions/{mission_id}/stop")
+
+    def download(self, mission_id: int, file: str, round_number: int | None = None) -> str:
+        """Save a mission's latest model, or a round's."""
+        return self._save(f"/missions/{mission_id}/model", file, round=round_number)
+
+    def return_to(self, mission_id: int, round_number: int) -> Any:
+        """Have the satellites use an earlier round's model."""
+        return self._json("PUT", f"/missions/{mission_id}/model", {"round": round_number})
+
+    def series(
+        self, node_id: int, name: str, start: float | None = None, end: float | None = None
+    ) -> Any:
+        """One value over a span of Unix seconds."""
+        return self._json("GET", "/series", node_id=node_id, name=name, start=start, end=end)
+
+    def events(self, count: int = 100) -> Any:
+        """The latest events."""
+        return self._json("GET", "/events", count=count)
+
+    def alarms(self) -> Any:
+        """Alarms, the unacknowledged first."""
+        return self._json("GET", "/alarms")
+
+    def acknowledge(self, alarm_id: int) -> Any:
+        """Say that an alarm has been seen."""
+        return self._json("POST", f"/alarms/{alarm_id}/acknowledge")
+
+    def limit(self, name: str, low: float | None = None, high: float | None = None) -> Any:
+        """Set or remove a value's limits."""
+        return self._json("PUT", "/limits", {"name": name, "low": low, "high": high})
+
+    def past_passes(self, count: int = 50) -> Any:
+        """Passes that have begun."""
+        return self._json("GET", "/past-passes", count=count)
+
+    def replay(self, pass_id: int) -> Any:
+        """All that was archived in a pass."""
+        return self._json("GET", f"/past-passes/{pass_id}")
+
+    def export(
+        self, table: str, file: str, start: float | None = None, end: float | None = None
+    ) -> str:
+        """Save values, events or frames as CSV."""
+        return self._save(f"/export/{table}.csv", file, start=start, end=end)

@@ -1,0 +1,64 @@
+"""A station behind a real modem, in real time."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+from flycube_payload.compute import WorkerComputer
+from flycube_payload.errors import InputError
+from flycube_payload.link.serial_port import open_link
+from flycube_payload.orbits.world import build_world
+from flycube_payload.plan import GROUND_ID
+from flycube_payload.store import Store
+from flycube_tools.console.runner import StationThread
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
+        raise InputError(f"--rotator must be like 127.0.0.1:4533, not {text!r}.")
+    return host, int(port)
+
+
+class OnModem(StationThread):
+    emulated = False
+
+    def _run(self, cleanup: ExitStack) -> None:
+        asyncio.run(self._serve(cleanup))
+
+    async def _serve(self, cleanup: ExitStack) -> None:
+        options = self._options
+        if options.port is None or options.keys is None:
+            raise InputError("--port needs --keys, the folder that the boards were flashed with.")
+        rotator = _address(options.rotator) if options.rotator else None
+        world = build_world(options.fleet)
+        if world and time.time() >= world.start.timestamp() + world.horizon_s:
+            raise InputError(
+                f"The fleet's contact plan, from {world.start:%Y-%m-%d %H:%M} UTC, is over. "
+                "Give your own FLEET file, with orbits.start and orbits.hours."
+            )
+        store = cleanup.enter_context(closing(Store(options.folder / "link.sqlite")))
+        async with open_link(options.port, options.keys, store) as endpoint:
+            if endpoint.node_id != GROUND_ID:
+                store.forget("owner")
+                raise InputError(
+                    f"The board on {options.port} is node {endpoint.node_id}. A modem is node 0."
+                )
+            for service in self._assemble(
+                options.fleet,
+                world,
+                (endpoint, store),
+                WorkerComputer(),
+                time.time,
+                cleanup,
+                rotator,
+            ):
+                endpoint.add_service(service)
+            # Its own thread, so that training cannot keep the stop switch waiting for one.
+            with ThreadPoolExecutor(1) as doorman:
+                try:
+                    while job := await asyncio.wrap_future(doorman.submit(self._jobs.get)):
+                        job()
+                finally:
+                    self._jobs.put(None)
