@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
+from flycube_ground.spreadsheet import as_text
 from flycube_payload.errors import InputError
 from flycube_payload.orbits.eclipses import eclipses
 from flycube_payload.orbits.ephemeris import Ephemeris, ephemerides
@@ -14,7 +15,6 @@ from flycube_payload.orbits.times import utc_text
 from flycube_tools.orbit_commands import Form
 from flycube_tools.orbit_options import Sky
 from flycube_tools.progress import say
-from flycube_tools.spreadsheet import as_text
 from flycube_tools.units import duration_text
 
 MAX_ROWS = 1_000_000

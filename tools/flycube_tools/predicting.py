@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from flycube_ground.spreadsheet import as_text
 from flycube_payload.classifier import make_classifier
 from flycube_payload.data.files import File, archived_files, archives_at, loose_files
 from flycube_payload.data.pictures import is_image
@@ -16,7 +17,6 @@ from flycube_payload.inference import batches, predict_batch
 from flycube_payload.trained import TrainedModel, load_model
 from flycube_tools.progress import say
 from flycube_tools.run_folder import model_path
-from flycube_tools.spreadsheet import as_text
 
 
 class _Row(NamedTuple):

@@ -1,0 +1,5 @@
+"""Every frame, value, event and pass that a ground station has seen."""
+
+from flycube_ground.archive.archive import Archive
+
+__all__ = ["Archive"]
