@@ -228,6 +228,10 @@ class Store:
         with self._db.blobopen("outbox", "data", object_id, readonly=True) as blob:
             return blob.read()
 
+    def outgoing_size(self, object_id: int) -> int:
+        with self._db.blobopen("outbox", "data", object_id, readonly=True) as blob:
+            return len(blob)
+
     def settle(self, name: str, recipients: Iterable[int]) -> None:
         """Stop owing `name` to these nodes: they hold it, or no longer need it."""
         with self.transaction():

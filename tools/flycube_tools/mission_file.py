@@ -40,12 +40,16 @@ def load_mission(source: str, overrides: Iterable[str] = (), data: Path | None =
     if data is not None:
         settings["dataset"] = str(data)
     _anchor_paths(settings, Path.cwd())
-    try:
-        mission = Mission.model_validate(settings)
-    except ValidationError as error:
-        raise InputError(f"The mission {source} cannot run.\n{explain(error, Mission)}") from error
+    mission = validated(settings, source)
     trust(mission.model.name, path.parent)  # The user chose this file, and so the code it names.
     return mission
+
+
+def validated(settings: dict[str, Any], source: str) -> Mission:
+    try:
+        return Mission.model_validate(settings)
+    except ValidationError as error:
+        raise InputError(f"The mission {source} cannot run.\n{explain(error, Mission)}") from error
 
 
 def mission_toml(mission: Mission) -> str:
@@ -67,18 +71,26 @@ def _find(source: str) -> Path:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return parse_settings(path.read_text(encoding="utf-8-sig"), str(path))
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from error
+
+
+def parse_settings(text: str, origin: str) -> dict[str, Any]:
+    """`origin` names the text in messages."""
+    try:
+        settings = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{origin} is not valid TOML: {error}.") from error
     if not settings:
-        raise InputError(f"{path} has no settings. `flycube missions demo` prints a file to edit.")
+        raise InputError(
+            f"{origin} has no settings. `flycube missions demo` prints a file to edit."
+        )
     # Checked first, because a newer file's unknown keys would hide the real cause.
     version = settings.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format {version}; this release reads {FORMAT_VERSION}. Upgrade FLyCube."
+            f"{origin} has format {version}; this release reads {FORMAT_VERSION}. Upgrade FLyCube."
         )
     return settings
 

@@ -107,10 +107,13 @@ class Workload:
         return trained.accuracy(self.mission, self.dataset.task, weights, self.held_out)
 
     def score_round(self, weights: Weights) -> float:
+        return self.score(self.recalibrated(weights))
+
+    def recalibrated(self, weights: Weights) -> Weights:
         """BatchNorm statistics are stale until a mission ends: the observer takes its own."""
         shares = self.split.shares.values()
         pooled = Tiles(self.dataset, np.concatenate([share.indices for share in shares]))
-        return self.score(recalibrated(self.mission, self.dataset.task, weights, pooled))
+        return recalibrated(self.mission, self.dataset.task, weights, pooled)
 
     def save(self, path: Path, weights: Weights) -> None:
         trained.save_model(path, weights, self.mission, self.dataset.task, self.synthetic)

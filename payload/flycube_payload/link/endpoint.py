@@ -9,6 +9,7 @@ from flycube_payload.contacts import Schedule
 from flycube_payload.link.bus_port import BusPort
 from flycube_payload.link.commander import Commander
 from flycube_payload.link.keys import Key
+from flycube_payload.link.progress import Progress
 from flycube_payload.link.receiver import Receiver
 from flycube_payload.link.sender import Sender
 from flycube_payload.store import Store
@@ -41,6 +42,10 @@ class Endpoint:
     def follow(self, node_id: int, schedule: Schedule) -> None:
         if self._sender:
             self._sender.follow(node_id, schedule)
+
+    def transfers(self) -> list[Progress]:
+        """Objects that are queued or half received."""
+        return [one for end in (self._sender, self._receiver) if end for one in end.progress()]
 
     def add_service(self, service: Coroutine[Any, Any, None]) -> None:
         """Run this beside the running link. If it fails, so does the link."""

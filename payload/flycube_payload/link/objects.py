@@ -56,8 +56,24 @@ def unpack(transfer: bytes, blob: bytes) -> tuple[str, bytes, bytes] | None:
     return name, data, digest
 
 
+def _announced_size(first_chunk: bytes) -> int:
+    return int.from_bytes(first_chunk[:4]) + _BLOB_HEAD.size
+
+
 def chunk_count(first_chunk: bytes) -> int:
-    return -(-(int.from_bytes(first_chunk[:4]) + _BLOB_HEAD.size) // CHUNK_BYTES)
+    return -(-_announced_size(first_chunk) // CHUNK_BYTES)
+
+
+def describe(first_chunk: bytes) -> tuple[str, int] | None:
+    """The name and the blob's size, which no digest has vouched for yet."""
+    reader = msgpack.Unpacker()
+    reader.feed(first_chunk[_BLOB_HEAD.size :])
+    try:
+        reader.read_array_header()
+        _, _, name = (reader.unpack() for _ in range(3))
+    except (ValueError, TypeError, msgpack.OutOfData):
+        return None
+    return (name, _announced_size(first_chunk)) if isinstance(name, str) else None
 
 
 def chunk_body(digest: bytes, blob: bytes, position: int) -> bytes:

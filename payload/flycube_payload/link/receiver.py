@@ -11,6 +11,7 @@ from flycube_bus.serial_frames import HOME_RATE, REPLY
 from flycube_payload.link import objects
 from flycube_payload.link.bus_port import BusPort, Heard
 from flycube_payload.link.objects import CHUNK_HEAD_BYTES, TRANSFER_BYTES, Holding
+from flycube_payload.link.progress import Progress
 from flycube_payload.store import KEPT_PARTIALS, Store, StoreFull
 
 MARGIN_DB = 1.5
@@ -55,6 +56,18 @@ class Receiver:
             frames.CHUNK_POLL: self._on_chunk,
             frames.POLL: self._on_poll,
         }
+
+    def progress(self) -> list[Progress]:
+        """Of the objects whose first chunk, which has the name and size, is stored."""
+        found = []
+        for sender, transfer in self._store.partials():
+            held = self._store.chunk_positions(sender, transfer)
+            first = b"".join(self._store.chunks(sender, transfer, 1))
+            if 0 in held and (described := objects.describe(first)):
+                name, total = described
+                done = min(len(held) * objects.CHUNK_BYTES, total)
+                found.append(Progress(sender, False, name, done, total))
+        return found
 
     def _partial(self, sender: int, transfer: bytes) -> _Partial:
         partial = self._partials.pop((sender, transfer), None)

@@ -14,6 +14,7 @@ from flycube_payload.link import objects
 from flycube_payload.link.bus_port import BusPort, Heard, release
 from flycube_payload.link.objects import TRANSFER_BYTES, Holding
 from flycube_payload.link.outbox import BLIND_AIRTIME_S, TURN_S, OutboxWorker
+from flycube_payload.link.progress import Progress
 from flycube_payload.store import Outgoing, Store, StoreFull
 
 ANSWER_S = 0.09
@@ -60,8 +61,19 @@ class Sender(OutboxWorker):
         super().__init__(store, random)
         self._port = port
         self._resalted: dict[int, bytes] = {}
+        #: By object and peer, as last said since this host started.
+        self._chunks_held: dict[tuple[int, int], int] = {}
         self._on_answer: Callable[[Heard], None] | None = None
         port.handlers |= {frames.STATUS: self._answered, frames.COMPLETE: self._answered}
+
+    def progress(self) -> list[Progress]:
+        found = []
+        for outgoing in self._store.outgoing():
+            total = objects.blob_size(outgoing.name, self._store.outgoing_size(outgoing.id))
+            for peer in outgoing.recipients:
+                done = self._chunks_held.get((outgoing.id, peer), 0) * objects.CHUNK_BYTES
+                found.append(Progress(peer, True, outgoing.name, min(done, total), total))
+        return found
 
     async def _serve(self, outgoing: Outgoing, peers: list[int], is_fresh: bool) -> None:
         loop = asyncio.get_running_loop()
@@ -100,6 +112,8 @@ class Sender(OutboxWorker):
             self._port.go_home()
         for peer in outgoing.recipients:
             self._port.away_with.pop(peer, None)
+        owed = {(o.id, peer) for o in self._store.outgoing() for peer in o.recipients}
+        self._chunks_held = {key: n for key, n in self._chunks_held.items() if key in owed}
 
     def _send(self, transfer: _Transfer, to: int, kind: int, body: bytes) -> asyncio.Future[None]:
         access, transfer.access = transfer.access, FOLLOW
@@ -162,7 +176,9 @@ class Sender(OutboxWorker):
     def _take(self, transfer: _Transfer, answer: Heard) -> bool:
         peer = answer.sender
         if answer.kind == frames.STATUS:
-            rate, transfer.holdings[peer] = objects.unpack_status(answer.body)
+            rate, holding = objects.unpack_status(answer.body)
+            transfer.holdings[peer] = holding
+            self._chunks_held[transfer.outgoing.id, peer] = holding.base + holding.above.bit_count()
             at_home = self._port.state is None or rate == self._port.state.home_rate
             transfer.rate = HOME_RATE if at_home or rate >= len(LADDER) else rate
             transfer.has_left_home |= transfer.rate != HOME_RATE
