@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
-from itertools import groupby
+from itertools import groupby, islice
 from math import inf, isfinite
 
 from flycube_ground.archive.samples import Samples, between
@@ -110,16 +110,17 @@ class Alarms:
         history = self._history(node_id, limit.name, first_s)
         unfinished = None
         for bound, run in groupby(history, lambda sample: _passed(limit, sample[1])):
-            start_s, value = next(run)
+            # A run within the limits may last to the present, and only its start matters.
+            samples = list(islice(run, 1 if bound is None else None))
+            start_s, value = samples[0]
             if unfinished:
                 self._clear(unfinished, start_s, value)
                 unfinished = None
             if start_s > last_s:
                 return
             if bound is not None:
-                excursion = [(start_s, value), *run]
-                worst = (min if value < bound else max)(value for _, value in excursion)
-                if known := self._overlapping(node_id, limit.name, start_s, excursion[-1][0]):
+                worst = (min if value < bound else max)(value for _, value in samples)
+                if known := self._overlapping(node_id, limit.name, start_s, samples[-1][0]):
                     self._widen(known, start_s, worst)
                 else:
                     unfinished = self._raise(start_s, node_id, limit.name, worst, bound)

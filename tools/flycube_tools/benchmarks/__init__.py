@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from flycube_payload.errors import InputError
 
-BENCHMARKS = ("aggregate", "emulator", "link", "memory", "overhead", "passes", "payload")
+BENCHMARKS = ("aggregate", "archive", "emulator", "link", "memory", "overhead", "passes", "payload")
 
 
 class Metric(TypedDict):
