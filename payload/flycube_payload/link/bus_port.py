@@ -15,6 +15,8 @@ from flycube_payload.link.keys import Key
 
 _HEARTBEAT_S = 10.0
 _SEARCH_S = 0.25
+#: Class, rate and the rate to listen at come before the frame.
+_SEND_OPTIONS_SIZE = 3
 _STATE = struct.Struct(serial_frames.STATE_BODY)
 _HEARD = struct.Struct(serial_frames.HEARD_HEAD)
 
@@ -81,6 +83,10 @@ class BusPort:
         self.away_with: dict[int, int] = {}
         self.bytes_sent = 0
         self.airtime_s = 0.0
+        #: Sees each whole frame for the air as the bus is handed it, with no SNR, and each
+        #: authentic frame from the air, with its SNR in dB.
+        self.tap: Callable[[bytes, float | None], None] | None = None
+        self._muted = False
 
     def attach(self, write: Callable[[bytes], object]) -> None:
         self._write = write
@@ -90,12 +96,29 @@ class BusPort:
         """The port is gone. Queued frames count as sent and lost."""
         self._write = None
         self.connected = False
+        self._drop_waiting()
         for lane in self._lanes:
-            for _, future in (*lane.waiting, *lane.handed):
-                release(future)
-            lane.waiting.clear()
-            lane.handed.clear()
+            while lane.handed:
+                release(lane.handed.popleft()[1])
             lane.credit = 0
+        self._reported.set()
+
+    def mute(self, muted: bool) -> None:
+        """While muted, the bus is handed nothing for the air, and such frames count as lost."""
+        self._muted = muted
+        if muted:
+            self._drop_waiting()
+        self._reported.set()
+
+    def _drop_waiting(self) -> None:
+        for lane in self._lanes:
+            while lane.waiting:
+                release(lane.waiting.popleft()[1])
+
+    async def changed(self) -> None:
+        """Wait until the bus reports, the port goes, or `mute` is called."""
+        self._reported.clear()
+        await self._reported.wait()
 
     async def keep_alive(self) -> None:
         """Tells the bus that its host lives, and recovers credit that a damaged message lost."""
@@ -104,9 +127,8 @@ class BusPort:
             self._put(serial_frames.HELLO, b"")
 
     async def ready(self, to_relay: bool = False) -> BusState:
-        while not (self.connected and self.state and (self.state.may_relay or not to_relay)):
-            self._reported.clear()
-            await self._reported.wait()
+        while not (self.connected and self.state) or (to_relay and self.trouble()):
+            await self.changed()
         return self.state
 
     @property
@@ -119,6 +141,8 @@ class BusPort:
             return f"The board on the port is node {self.other_board}, not node {self.node_id}."
         if not (self.connected and self.state):
             return "The board does not answer on USB."
+        if self._muted:
+            return "Transmission is switched off."
         if self.state.may_relay:
             return ""
         if self.state.mode in (BOOT, LOW_POWER, SAFE):
@@ -156,12 +180,12 @@ class BusPort:
 
     def _queue(self, message: bytes, needs_credit: bool) -> asyncio.Future[None]:
         future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        if self.connected and needs_credit:
+        if self.connected and needs_credit and not self._muted:
             lane = self._lanes[message[0] >= FOLLOW]
             lane.waiting.append((message, future))
             self._hand_over(lane)
         else:
-            if self.connected:
+            if self.connected and not needs_credit:
                 self._put(serial_frames.SEND, message)
             release(future)
         return future
@@ -170,6 +194,8 @@ class BusPort:
         while lane.credit > 0 and lane.waiting:
             message, future = lane.waiting.popleft()
             if not future.cancelled():
+                if self.tap and (frame := message[_SEND_OPTIONS_SIZE:]):
+                    self.tap(frame, None)
                 lane.credit -= 1
                 lane.handed.append((self._sequence + 1, future))
                 self._put(serial_frames.SEND, message)
@@ -212,6 +238,8 @@ class BusPort:
         ):
             rate, snr_quarter_db = _HEARD.unpack_from(body)
             frame = bytes(body[_HEARD.size : -frames.TAG_SIZE])
+            if self.tap and self.connected and frame[1] != self.node_id:
+                self.tap(bytes(body[_HEARD.size :]), snr_quarter_db / 4)
             handler = self.handlers.get(frame[2])
             if handler and self.connected and rate < len(LADDER):
                 handler(Heard(frame[0], frame[1], frame[2], frame[3:], rate, snr_quarter_db / 4))

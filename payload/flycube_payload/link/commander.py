@@ -72,7 +72,8 @@ class Commander:
     def __init__(self, port: BusPort, random: Random) -> None:
         self._port = port
         self._random = random
-        self._turns: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        #: Held from asking a board for a ticket until that ticket is spent.
+        self.turns: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._pending: dict[tuple[int, bytes], asyncio.Future[_Answer]] = {}
         self._live_sessions: dict[int, bytes] = {}
         #: The latest (resets, uptime) heard of each session, in the order first heard.
@@ -95,7 +96,7 @@ class Commander:
         packed_args = command.pack_args(args)
         result = Result("unsent", reason="no answer")
         with suppress(TimeoutError):
-            async with asyncio.timeout(timeout_s), self._turns[node_id]:
+            async with asyncio.timeout(timeout_s), self.turns[node_id]:
                 await self._port.ready()
                 if ticket is None:
                     ticket = await self.next_ticket(node_id)
@@ -113,6 +114,28 @@ class Commander:
         """Runs nothing, and waits for ever unless the board is in reach and shares our key."""
         return (await self._ask(node_id, Ticket(bytes(6), 0), 0, 0, b"")).ticket
 
+    def new_request(self) -> bytes:
+        return self._random.randbytes(4)
+
+    async def spend(
+        self,
+        node_id: int,
+        command: fields.Command,
+        args: Sequence[Any],
+        at_utc_s: int,
+        ticket: Ticket,
+        request: bytes,
+    ) -> Result:
+        """Repeat one frame until it is answered, for a caller that keeps tickets on disk.
+
+        Calls with the same ticket and request run the command at most once between them.
+        """
+        packed_args = command.pack_args(args)
+        answer = await self._ask(node_id, ticket, at_utc_s, command.opcode, packed_args, request)
+        if answer.outcome == frames.TAKEN:
+            return Result("unsent", reason="another command spent its ticket")
+        return self._result(command, answer)
+
     def _result(self, command: fields.Command, answer: _Answer) -> Result:
         if answer.outcome == frames.STALE:
             # Sending it again could run it twice: it may have run just before the reset.
@@ -125,10 +148,16 @@ class Commander:
         return Result(outcome, _named(declared, answer.reply), next_ticket=answer.ticket)
 
     async def _ask(
-        self, node_id: int, ticket: Ticket, at_utc_s: int, opcode: int, args: bytes
+        self,
+        node_id: int,
+        ticket: Ticket,
+        at_utc_s: int,
+        opcode: int,
+        args: bytes,
+        request: bytes = b"",
     ) -> _Answer:
         """Repeat one frame until it is answered."""
-        request = self._random.randbytes(4)
+        request = request or self.new_request()
         body = _COMMAND.pack(*ticket, request, at_utc_s, opcode) + args
         answer: asyncio.Future[_Answer] = asyncio.get_running_loop().create_future()
         self._pending[node_id, request] = answer
