@@ -27,7 +27,8 @@ class StoredTelemetry:
     def request(self, node_id: int) -> None:
         """Ask for what is lacking, in place of any request that has not got through."""
         store = self._store
-        with store.transaction():
+        # With a full disk the next pass asks instead.
+        with suppress(StoreFull), store.transaction():
             for name in store.queued_names(REQUEST_PREFIX):
                 store.settle(name, [node_id])
             # A store drops a name that it has been sent before, even by another station.

@@ -58,7 +58,10 @@ def _prepare(db: sqlite3.Connection, path: Path, emulated: bool) -> None:
         raise InputError(
             f"The archive {path} holds {holds} data, so {station} station needs another."
         )
+    db.execute("PRAGMA page_size = 8192")
     db.execute("PRAGMA journal_mode = WAL")
+    # Each checkpoint waits for the disk, so they are made seldom.
+    db.execute("PRAGMA wal_autocheckpoint = 4000")
     # A commit survives a kill of the process. Waiting for the disk too would stall the link.
     db.execute("PRAGMA synchronous = NORMAL")
     db.execute("PRAGMA secure_delete = OFF")

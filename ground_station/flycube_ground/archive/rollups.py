@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-WIDTHS_S = tuple(256 * 8**level for level in range(5))
+WIDTHS_S = (2**10, 2**14, 2**18)
 _TILE_BUCKETS = 128
 
 
