@@ -1,0 +1,45 @@
+// Alarms, and the limits that raise them.
+
+import { send } from "./api.js";
+import { byId, html, show, showOptions } from "./dom.js";
+import { dateTime, plain, satelliteName } from "./format.js";
+import { badge, button, onSubmit, orNone } from "./widgets.js";
+
+export const alarmText = (alarm, status) =>
+  `${satelliteName(alarm.node_id, status)} ${alarm.name} reached ${plain(alarm.value)}, ` +
+  `${alarm.value < alarm.limit ? "below" : "above"} ${plain(alarm.limit)}`;
+
+export const acknowledgeButton = (alarm) =>
+  button("Acknowledge", () => send("POST", `alarms/${alarm.id}/acknowledge`));
+
+function alarmLine(alarm, status) {
+  const times = [
+    ["Raised", alarm.raised_utc_s], ["cleared", alarm.cleared_utc_s],
+    ["acknowledged", alarm.acknowledged_utc_s],
+  ].filter(([, utcS]) => utcS !== null);
+  return html("li", { class: "row", "data-key": alarm.id },
+    alarm.cleared_utc_s === null ? badge("bad", "active") : badge("good", "cleared"),
+    html("span", { class: "grow" }, alarmText(alarm, status)),
+    alarm.acknowledged_utc_s === null && acknowledgeButton(alarm),
+    html("small", {}, times.map(([what, utcS]) => `${what} ${dateTime(utcS)}`).join(" · ")));
+}
+
+export function showAlarms(alarms, status) {
+  show(byId("alarms"), orNone(alarms.map((alarm) => alarmLine(alarm, status)), "No alarms."));
+}
+
+function limitLine({ name, low, high }) {
+  const sides = [low !== null && `below ${low}`, high !== null && `above ${high}`];
+  return html("li", {}, html("code", {}, name), ` alarms ${sides.filter(Boolean).join(" or ")}`);
+}
+
+export function showLimits(limits, valueNames) {
+  const names = new Set([...limits.map((limit) => limit.name), ...valueNames]);
+  showOptions(byId("limit-name"), [...names].map((name) => [name, name]));
+  show(byId("limits"), orNone(limits.map(limitLine), "No limits."));
+}
+
+const bound = (id) => (byId(id).value ? byId(id).valueAsNumber : null);
+
+onSubmit(byId("limit-form"), () =>
+  send("PUT", "limits", { name: byId("limit-name").value, low: bound("limit-low"), high: bound("limit-high") }));

@@ -1,0 +1,48 @@
+// What stays in sight in every view: the clock, the modem, warnings and the transmit switch.
+
+import { acknowledgeButton, alarmText } from "./alarms.js";
+import { send } from "./api.js";
+import { byId, html, show } from "./dom.js";
+import { dateTime } from "./format.js";
+import { action, badge, onSubmit } from "./widgets.js";
+
+let shownSpeed = null;
+
+const warning = (key, text, control) =>
+  html("div", { class: "warning", "data-key": key }, html("b", {}, `⚠ ${text}`), control);
+
+function alarmWarning(status, alarms) {
+  const open = alarms.filter((alarm) => alarm.acknowledged_utc_s === null);
+  if (!open.length) return null;
+  const oldest = open.at(-1);
+  const title = open.length > 1 ? `ALARM 1 of ${open.length}` : "ALARM";
+  return warning(oldest.id, `${title}: ${alarmText(oldest, status)}`, acknowledgeButton(oldest));
+}
+
+function showTransmitSwitch(enabled) {
+  const control = byId("transmit");
+  show(control, enabled ? "Stop all transmission" : "Allow transmission");
+  control.className = enabled ? "danger" : "";
+  control.onclick = action(() => send("PUT", "transmit", { enabled: !enabled }));
+}
+
+export function showHeader(status, alarms) {
+  document.title = `${status.emulated ? "EMULATED · " : ""}FLyCube console`;
+  byId("emulated").hidden = !status.emulated;
+  // Only a change is written, so that polling leaves a half-typed speed alone.
+  if (status.speed !== shownSpeed) byId("speed").value = shownSpeed = status.speed;
+  show(byId("clock"), `${dateTime(status.utc_s)} UTC`);
+  show(byId("modem"), status.modem_connected ? badge("good", "Modem connected") : badge("bad", "No modem"));
+  showTransmitSwitch(status.transmit_enabled);
+  show(byId("warnings"),
+    status.modem_trouble && warning("modem", status.modem_trouble),
+    !status.transmit_enabled && warning("transmit", "TRANSMISSION IS STOPPED. Commands wait in the queue."),
+    alarmWarning(status, alarms));
+}
+
+export function showTrouble(text) {
+  show(byId("modem"), badge("warn", "Modem unknown"));
+  show(byId("warnings"), warning("console", text));
+}
+
+onSubmit(byId("speed-form"), () => send("PUT", "speed", { speed: byId("speed").valueAsNumber }));
