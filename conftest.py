@@ -45,3 +45,21 @@ def micropython():
     if program is None:
         _missing("MicroPython 1.18 is not installed; `make micropython` installs it")
     return program
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """The system's Chromium, for the console's pages."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        _missing("Chromium is not on PATH; Debian's package is `chromium`")
+    return program
+
+
+@pytest.fixture(scope="session")
+def rotctld():
+    """Hamlib's rotator daemon, whose model 1 is a dummy."""
+    program = shutil.which("rotctld")
+    if program is None:
+        _missing("rotctld is not installed; Debian has it in libhamlib-utils")
+    return program
