@@ -46,6 +46,7 @@ class Archive:
             try:
                 yield
                 self._alarms.review_late_samples()
+                self._samples.write_journal()
                 self._db.commit()
             except BaseException:
                 self._db.rollback()

@@ -16,7 +16,7 @@ CREATE TABLE events (utc_s REAL NOT NULL, node_id INTEGER, kind TEXT NOT NULL, t
 CREATE INDEX events_by_time ON events (utc_s);
 CREATE TABLE passes (id INTEGER PRIMARY KEY, node_id INTEGER, start_utc_s REAL, end_utc_s REAL);
 CREATE TABLE streams (id INTEGER PRIMARY KEY, node_id INTEGER, names TEXT, numeric TEXT);
-CREATE TABLE arrivals (stream INTEGER, utc_s REAL NOT NULL, data BLOB);
+CREATE TABLE journal (data BLOB NOT NULL);
 CREATE TABLE samples (
     stream INTEGER, utc_s REAL, data BLOB, PRIMARY KEY (stream, utc_s, data)
 ) WITHOUT ROWID;

@@ -1,15 +1,17 @@
 """Telemetry, one row for each sample.
 
-A sample is first appended to `arrivals`, which is cheap. Arrivals are filed in bulk, into
-`samples` and the rollups, when enough have gathered or someone reads.
+A transaction's samples are first kept in memory and appended to `journal` as one row, which is
+cheap. They are filed in bulk, into `samples` and the rollups, when enough have gathered or
+someone reads.
 """
 
 import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from heapq import merge
+from itertools import repeat
 from math import inf
 from operator import itemgetter
 
@@ -22,6 +24,8 @@ from flycube_ground.views import Reading, Value
 #: Larger is quicker overall, but holds up the writer for longer at a time.
 MAX_ARRIVALS = 30_000
 
+Row = tuple[Value, ...]
+
 
 @dataclass
 class Stream:
@@ -32,11 +36,12 @@ class Stream:
     names: tuple[str, ...]
     numeric: tuple[str, ...]
     newest_utc_s: float = -inf
-    newest: tuple[Value, ...] = ()
+    newest: Row = ()
+    arrivals: list[tuple[float, Row]] = field(default_factory=list)
 
 
 class Samples:
-    """The caller holds the archive's lock, and a transaction for `add` and `file_arrivals`."""
+    """The caller holds the archive's lock, and a transaction for every change."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
@@ -49,12 +54,14 @@ class Samples:
             self._remember(Stream(stream_id, node_id, names, numeric))
         filed = """SELECT stream, utc_s, data FROM streams CROSS JOIN samples ON stream = id
             AND utc_s = (SELECT max(utc_s) FROM samples WHERE stream = id)"""
-        for query in (filed, "SELECT * FROM arrivals"):
-            for stream_id, utc_s, data in db.execute(query):
-                stream = self._by_id[stream_id]
-                if utc_s >= stream.newest_utc_s:
-                    stream.newest_utc_s, stream.newest = utc_s, tuple(msgpack.unpackb(data))
-        self._arrivals: int = db.execute("SELECT count(*) FROM arrivals").fetchone()[0]
+        for stream_id, utc_s, data in db.execute(filed):
+            stream = self._by_id[stream_id]
+            stream.newest_utc_s, stream.newest = utc_s, msgpack.unpackb(data, use_list=False)
+        self._arrivals = 0
+        self._unjournalled: list[tuple[int, float, Row]] = []
+        for (data,) in db.execute("SELECT data FROM journal"):
+            for stream_id, utc_s, row in msgpack.unpackb(data, use_list=False):
+                self._arrive(self._by_id[stream_id], utc_s, row)
 
     def _remember(self, stream: Stream) -> Stream:
         self._by_id[stream.id] = stream
@@ -82,31 +89,43 @@ class Samples:
         stream = self._by_shape.get(shape)
         if stream is None:
             stream = self._by_shape[shape] = self._stream_for(node_id, values)
-        self._db.execute(
-            "INSERT INTO arrivals VALUES (?, ?, ?)", (stream.id, utc_s, self._pack(row))
-        )
-        if utc_s >= stream.newest_utc_s:
-            stream.newest_utc_s, stream.newest = utc_s, row
-        self._arrivals += 1
+        self._arrive(stream, utc_s, row)
+        self._unjournalled.append((stream.id, utc_s, row))
         if self._arrivals >= MAX_ARRIVALS:
             self.file_arrivals()
 
+    def _arrive(self, stream: Stream, utc_s: float, row: Row) -> None:
+        stream.arrivals.append((utc_s, row))
+        self._arrivals += 1
+        if utc_s >= stream.newest_utc_s:
+            stream.newest_utc_s, stream.newest = utc_s, row
+
+    def write_journal(self) -> None:
+        """Call before each commit."""
+        if self._unjournalled:
+            self._db.execute("INSERT INTO journal VALUES (?)", (self._pack(self._unjournalled),))
+            self._unjournalled = []
+
     def file_arrivals(self) -> None:
-        if not self._arrivals:
-            return
-        by_stream = defaultdict(list)
-        for row in self._db.execute("SELECT * FROM arrivals"):
-            by_stream[row[0]].append(row)
-        for stream_id, rows in by_stream.items():
-            self._db.executemany("INSERT OR IGNORE INTO samples VALUES (?, ?, ?)", rows)
-            stream = self._by_id[stream_id]
-            if stream.numeric:
-                _, times_s, packed = zip(*rows, strict=True)
-                numbers = itemgetter(*map(stream.names.index, stream.numeric))
-                values = np.array(list(map(numbers, map(msgpack.unpackb, packed))), np.float64)
-                rollups.add(self._db, stream_id, np.array(times_s), values)
-        self._db.execute("DELETE FROM arrivals")
-        self._arrivals = 0
+        if self._arrivals:
+            for stream in self._by_id.values():
+                if stream.arrivals:
+                    self._file(stream)
+            self._db.execute("DELETE FROM journal")
+            self._arrivals, self._unjournalled = 0, []
+
+    def _file(self, stream: Stream) -> None:
+        times_s, rows = zip(*stream.arrivals, strict=True)
+        stream.arrivals = []
+        self._db.executemany(
+            "INSERT OR IGNORE INTO samples VALUES (?, ?, ?)",
+            # sqlite3 binds a bytearray without looking for an adapter, as it would for bytes.
+            zip(repeat(stream.id), times_s, map(bytearray, map(self._pack, rows))),
+        )
+        if stream.numeric:
+            numbers = itemgetter(*map(stream.names.index, stream.numeric))
+            values = np.array(list(map(numbers, rows)), np.float64)
+            rollups.add(self._db, stream.id, np.array(times_s), values)
 
     def latest(self, node_id: int) -> dict[str, Reading]:
         newest = {
