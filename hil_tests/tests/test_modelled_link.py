@@ -47,8 +47,7 @@ def cost(kind, traffic, size, count, link):
         (chain, 5000, 10, {}, 0.05),
         (chain, 200_000, 1, {"loss": 0.1}, 0.05),
         (chain, 50_000, 1, {"rate_cap_bytes_per_s": 500}, 0.05),
-        # The model leaves out the beacons that hit a transfer at another rate.
-        (chain, 20_000, 5, {"rate": "sf10/125", "signal_dbm": [(0, -122.6)]}, 0.15),
+        (chain, 20_000, 5, {"rate": "sf10/125", "signal_dbm": [(0, -122.6)]}, 0.1),
         (chain, 150_000, 1, {"windows": [{"start_s": 20, "end_s": 50, "every_s": 300}]}, 0.1),
     ],
 )

@@ -14,9 +14,6 @@ from flycube_hil.modelled.timing import BEACON_BYTES, Timing
 from flycube_payload.contacts import Schedule
 from flycube_payload.store import Store
 
-#: The firmware shortens each beacon period by up to an eighth.
-_MEAN_BEACON_SHARE = 15 / 16
-
 
 class ModelledNetwork:
     """Stands where a `Constellation` does."""
@@ -37,9 +34,8 @@ class ModelledNetwork:
         self.stores = {node_id: Store(salt=bytes(4)) for node_id in (*stations, *satellites)}
         self._satellites = satellites
         self._timing = Timing(link)
-        self._beacon_period_s = link.beacon_s * _MEAN_BEACON_SHARE
         self._beacons = 0
-        self.medium = Medium(self.loop, geometry or Bench(link))
+        self.medium = Medium(self.loop, geometry or Bench(link), satellites)
         self.senders = {
             node_id: ModelledSender(
                 node_id, self.stores, self.medium, self._timing, Random(f"link {seed} {node_id}")
@@ -51,7 +47,7 @@ class ModelledNetwork:
     def transmissions(self) -> list[Transmission]:
         """One entry for each burst. Beacons are entered only when asked for, so idling is free."""
         now_s = self.loop.now_s
-        due = round(now_s / self._beacon_period_s) - self._beacons
+        due = round(now_s / self._timing.beacon_period_s) - self._beacons
         if due:
             self._beacons += due
             start_s = now_s - due * self._timing.airtime_s(BEACON_BYTES, self._timing.home)

@@ -1,13 +1,16 @@
 """The channel as a resource: transfers that would disturb each other take turns."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from flycube_hil.air import Transmission
 from flycube_hil.clock import VirtualLoop
 from flycube_hil.geometry import Geometry, Path
+
+#: The firmware senses anything this strong, at any rate.
+_SENSED_DBM = -95
 
 
 @dataclass(eq=False)
@@ -18,7 +21,8 @@ class _Claim:
 
 
 class Medium:
-    def __init__(self, loop: VirtualLoop, geometry: Geometry) -> None:
+    def __init__(self, loop: VirtualLoop, geometry: Geometry, satellites: Sequence[int]) -> None:
+        self._satellites = satellites
         self._loop = loop
         self._active: list[_Claim] = []
         self._waiting: list[_Claim] = []
@@ -27,6 +31,15 @@ class Medium:
 
     def path(self, sender: int, receiver: int, ahead_s: float = 0.0) -> Path | None:
         return self.geometry.path(sender, receiver, self._loop.now_s + ahead_s)
+
+    def unaware(self, sender: int, receiver: int, is_at_home: bool) -> int:
+        """How many satellites reach the receiver, and cannot sense that the sender is on the air."""
+        count = 0
+        for other in self._satellites:
+            if other not in (sender, receiver) and self.path(receiver, other):
+                path = self.path(sender, other)
+                count += path is None or not (is_at_home or path.signal_dbm > _SENSED_DBM)
+        return count
 
     def record(self, sender: int, size: int, airtime_s: float) -> None:
         now_s = self._loop.now_s

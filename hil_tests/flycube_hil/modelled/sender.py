@@ -117,8 +117,12 @@ class ModelledSender(OutboxWorker):
         closes = path is not None and path.signal_dbm >= sensitivity_dbm(*LADDER[rate])
         return path.signal_dbm if path and closes else None
 
-    def _survives(self) -> bool:
-        return not self._timing.loss or self._random.random() >= self._timing.loss
+    def _survival(self, sender: int, receiver: int, size: int, rate: int) -> float:
+        unaware = self._medium.unaware(sender, receiver, rate == self._timing.home)
+        return self._timing.survival(size, rate, unaware)
+
+    def _survives(self, chance: float) -> bool:
+        return chance == 1 or self._random.random() < chance
 
     async def _transmit(self, sizes: list[int], rate: int) -> None:
         timing = self._timing
@@ -135,6 +139,7 @@ class ModelledSender(OutboxWorker):
         arrived: list[int] = []
         for peer in peers:
             reach = [self._signal_dbm(peer, transfer.rate, n * period_s) for n in (0, len(burst))]
+            chance = self._survival(self._id, peer, transfer.frame_size(burst[0]), transfer.rate)
             arrived = [
                 position
                 for index, position in enumerate(burst)
@@ -143,7 +148,7 @@ class ModelledSender(OutboxWorker):
                     None not in reach
                     or self._signal_dbm(peer, transfer.rate, (index + 1) * period_s)
                 )
-                and self._survives()
+                and self._survives(chance)
             ]
             transfer.lacking[peer] &= ~(
                 sum(1 << position - burst[0] for position in arrived) << burst[0]
@@ -170,7 +175,7 @@ class ModelledSender(OutboxWorker):
                 if transfer.heard:
                     await asyncio.sleep(timing.access_s(FOLLOW, transfer.rate) - timing.gap_s)
                 await self._transmit([_POLL_SIZE], transfer.rate)
-                polled = self._survives()
+                polled = self._survives(self._survival(self._id, peer, _POLL_SIZE, transfer.rate))
             signal_dbm = self._signal_dbm(peer, transfer.rate)
             if polled and signal_dbm is not None and await self._answer(transfer, peer):
                 self._heard(peer)
@@ -200,7 +205,7 @@ class ModelledSender(OutboxWorker):
             )
         airtime_s = self._timing.airtime_s(size, transfer.rate)
         self._medium.record(peer, size, airtime_s)
-        if not self._survives():
+        if not self._survives(self._survival(peer, self._id, size, transfer.rate)):
             return False
         path = self._medium.path(self._id, peer)
         await asyncio.sleep(airtime_s + (2 * path.delay_s if path else 0))

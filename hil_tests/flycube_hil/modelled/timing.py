@@ -1,5 +1,6 @@
 """How long the emulated link takes over each step of a transfer."""
 
+import math
 import struct
 
 from flycube_bus import dictionary, frames
@@ -15,12 +16,14 @@ BEACON_BYTES = (
 )
 #: To read a frame, check its tag and pass it over USB, as seen in the emulator.
 _HANDLING_S_PER_BYTE = 24e-6
+#: The firmware shortens each beacon period by up to an eighth.
+_MEAN_BEACON_SHARE = 15 / 16
 
 
 class Timing:
     def __init__(self, link: LinkSettings) -> None:
         self._link = link
-        self.loss = link.loss
+        self.beacon_period_s = link.beacon_s * _MEAN_BEACON_SHARE
         self.home = dictionary.RATE_NAMES.index(link.rate)
         self.gap_s = max(link.gap_ms / 1000, FRAME_GAP_S * link.board_slowdown)
         self.stays_home = pauses_long(link.duty_cycle_pct, link.rate_cap_bytes_per_s, link.gap_ms)
@@ -34,6 +37,11 @@ class Timing:
         cap = self._link.rate_cap_bytes_per_s
         paced_s = max(airtime_s * 100 / self._link.duty_cycle_pct, size / cap if cap else 0)
         return max(airtime_s + self.gap_s, paced_s)
+
+    def survival(self, size: int, rate: int, unaware: int) -> float:
+        """The chance that a frame escapes loss, and the beacons of so many unaware satellites."""
+        exposed_s = self.airtime_s(size, rate) + self.airtime_s(BEACON_BYTES, self.home)
+        return (1 - self._link.loss) * math.exp(-unaware * exposed_s / self.beacon_period_s)
 
     def handling_s(self, size: int) -> float:
         return size * _HANDLING_S_PER_BYTE * self._link.board_slowdown
