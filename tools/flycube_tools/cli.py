@@ -132,14 +132,23 @@ def payload(
     keep_rounds: Annotated[
         bool, typer.Option("--keep-rounds", help="Save the model of each round closed here.")
     ] = False,
+    steered: Annotated[
+        bool,
+        typer.Option("--steered", help="MISSION is the fleet: fly what the console sends."),
+    ] = False,
 ) -> None:
     """Be one satellite or station of a mission, on a serial port."""
     from flycube_tools.mission_file import load_mission
 
     mission = load_mission(source, overrides or (), data)
-    from flycube_tools.payload_service import serve
+    from flycube_tools.payload_service import serve, serve_steered
 
-    serve(mission, port, keys, store, out, exit_after, keep_rounds)
+    if not steered:
+        serve(mission, port, keys, store, out, exit_after, keep_rounds)
+    elif exit_after is not None or keep_rounds:
+        raise InputError("--exit-after and --keep-rounds have no effect with --steered.")
+    else:
+        serve_steered(mission, port, keys, store, out)
 
 
 board_commands.register(app)

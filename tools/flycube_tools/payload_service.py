@@ -3,8 +3,8 @@
 import asyncio
 import math
 import time
-from collections.abc import Coroutine
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,17 @@ from flycube_payload.inference import OnBoardLabeller
 from flycube_payload.link.endpoint import Endpoint
 from flycube_payload.link.serial_port import open_link
 from flycube_payload.node import Node
-from flycube_payload.orbits.world import World, build_world
+from flycube_payload.orbits.world import build_world
+from flycube_payload.plan import GROUND_ID
 from flycube_payload.relay import Relay
 from flycube_payload.store import Store
 from flycube_payload.supervisor import supervise
+from flycube_payload.telemetry_log import TelemetryLog
 from flycube_tools.journal import FORMAT_VERSION, Journal
 from flycube_tools.mission import Mission
 from flycube_tools.progress import say
 from flycube_tools.run_folder import MODEL_FILE
+from flycube_tools.steering import MissionAgent
 from flycube_tools.workload import Workload
 
 _METER_INTERVAL_S = 0.5
@@ -53,8 +56,11 @@ class _RadioMeter:
         return task.result()
 
 
-def _schedule(world: World) -> Schedule:
+def _schedule(mission: Mission) -> Schedule | None:
     """In flight, mission time is this computer's UTC less the plan's start."""
+    world = build_world(mission)
+    if world is None:
+        return None
     schedule = Schedule(world.contacts, lambda: time.time() - world.start.timestamp())
     if schedule.now_s() >= world.horizon_s:
         raise InputError(
@@ -62,6 +68,40 @@ def _schedule(world: World) -> Schedule:
             "Set orbits.start, and check this computer's clock."
         )
     return schedule
+
+
+@asynccontextmanager
+async def _node_link(
+    port: str, keys: Path, store: Store, schedule: Schedule | None
+) -> AsyncIterator[Endpoint]:
+    async with open_link(port, keys, store) as link:
+        if schedule:
+            link.follow(link.node_id, schedule)
+        if link.node_id != GROUND_ID:
+            link.add_service(TelemetryLog(link.commander, link.node_id, store).run())
+        yield link
+
+
+def serve_steered(fleet: Mission, port: str, keys: Path, store_path: Path, out: Path) -> None:
+    """Fly what the console orders, until stopped."""
+    if not fleet.ground_station:
+        raise InputError("--steered needs a fleet with ground_station = true.")
+    schedule = _schedule(fleet)
+    store_path.parent.mkdir(parents=True, exist_ok=True)
+
+    async def obey(store: Store) -> None:
+        async with _node_link(port, keys, store, schedule) as link:
+            if link.node_id not in fleet.satellite_ids:
+                raise InputError(
+                    f"--steered is for satellites 1 to {fleet.satellites}, and this board is node "
+                    f"{link.node_id}. The station runs `flycube console`."
+                )
+            agent = MissionAgent(link.node_id, fleet, store, schedule, WorkerComputer(), out)
+            say(f"Satellite {link.node_id} takes its missions from the console.")
+            await _RadioMeter(link, Journal(out, None)).during(agent.run())
+
+    with closing(Store(store_path)) as store, suppress(KeyboardInterrupt):
+        asyncio.run(obey(store))
 
 
 def serve(
@@ -73,8 +113,7 @@ def serve(
     exit_after_s: float | None,
     keep_rounds: bool,
 ) -> None:
-    world = build_world(mission)
-    schedule = _schedule(world) if world else None
+    schedule = _schedule(mission)
     workload = Workload.prepare(mission, on_board=True)
     out.mkdir(parents=True, exist_ok=True)
     store_path.parent.mkdir(parents=True, exist_ok=True)
@@ -97,7 +136,7 @@ def serve(
 
     async def fly(store: Store) -> None:
         nonlocal finished
-        async with open_link(port, keys, store) as link:
+        async with _node_link(port, keys, store, schedule) as link:
             journal.write(
                 "started",
                 format_version=FORMAT_VERSION,
@@ -109,10 +148,8 @@ def serve(
             node = Node(
                 link.node_id, workload.mission_id, store, WorkerComputer(), journal, schedule
             )
-            if schedule:
-                link.follow(node.id, schedule)
-                if mission.orbits.relay:
-                    link.add_service(Relay(node.id, node.mission_id, store, schedule).run())
+            if schedule and mission.orbits.relay:
+                link.add_service(Relay(node.id, node.mission_id, store, schedule).run())
             meter = _RadioMeter(link, journal)
             labeller = await meter.during(supervise(node, store, fly_and_save))
             journal.write("finished")

@@ -17,7 +17,15 @@ from flycube_tools.journal import Journal
 from flycube_tools.mission import Mission
 from flycube_tools.run_folder import MODEL_FILE
 from flycube_tools.steering.fitting import fitted
-from flycube_tools.steering.orders import ORDERS, REPORTS, Order, Report, held, reason_of
+from flycube_tools.steering.orders import (
+    ORDERS,
+    REPORTS,
+    WHOLE_MISSION,
+    Order,
+    Report,
+    held,
+    reason_of,
+)
 from flycube_tools.steering.pilot import Pilot
 from flycube_tools.workload import Workload
 
@@ -84,7 +92,7 @@ class MissionAgent(Pilot):
             job = partial(_usable_weights, workload, order.model)
             self._use(order, workload, await self._computer.run(Work(), job))
             return
-        if order.action in ("check", "run"):
+        if order.action in WHOLE_MISSION:
             fitted(self._base, order.settings)
         if order.action != "check":
             self._obey(order)

@@ -18,14 +18,23 @@ from flycube_payload.link.endpoint import Endpoint
 from flycube_payload.node import Node, Weights
 from flycube_payload.orbits.feasibility import obstacle, settings_obstacle
 from flycube_payload.plan import GROUND_ID
-from flycube_payload.store import Store, StoreFull
+from flycube_payload.store import Store
 from flycube_tools.journal import round_path
 from flycube_tools.mission import Mission
 from flycube_tools.mission_file import bundled_missions, parse_settings
 from flycube_tools.run_folder import MODEL_FILE
 from flycube_tools.steering.fitting import Settings, bundled_settings, laid_over, portable
 from flycube_tools.steering.ledger import ENDED, IN_FLIGHT, Ledger, Record, Round, State
-from flycube_tools.steering.orders import ORDERS, REPORTS, Action, Order, Report, held, reason_of
+from flycube_tools.steering.orders import (
+    ORDERS,
+    REPORTS,
+    WHOLE_MISSION,
+    Action,
+    Order,
+    Report,
+    held,
+    reason_of,
+)
 from flycube_tools.steering.pilot import Duty, Pilot
 from flycube_tools.steering.transfers import transfer_views
 from flycube_tools.workload import Workload, load_weights
@@ -52,7 +61,7 @@ def _accuracy(workload: Workload, path: Path, is_final: bool) -> float | None:
 
 
 class MissionDesk(Pilot):
-    """Call it only on the loop that runs it. The link follows the schedule by its owner's word."""
+    """Call it only on the loop that runs it."""
 
     def __init__(
         self,
@@ -210,7 +219,7 @@ class MissionDesk(Pilot):
             serial=self._next_serial(),
             key=record.key,
             action=action,
-            settings=record.settings if action in ("check", "run", "adopt") else {},
+            settings=record.settings if action in (*WHOLE_MISSION, "adopt") else {},
             model=model,
         )
         self._store.post(self._base.satellite_ids, order.name, order.pack())
@@ -249,12 +258,13 @@ class MissionDesk(Pilot):
 
     def _take(self, record: Record, sender: int, report: Report) -> None:
         if not report.trouble:
-            record.held_by = sorted({*record.held_by, sender} - {*record.refused_by})
+            if report.action in WHOLE_MISSION:
+                record.held_by = sorted({*record.held_by, sender} - {*record.refused_by})
             self._tell(record, f"has its order to {report.action} on board.", sender)
             return
         record.reason = f"Satellite {sender}: {report.trouble}"
         self._tell(record, f"cannot {report.action} on board. {report.trouble}", sender)
-        if report.action in ("check", "run"):
+        if report.action in WHOLE_MISSION:
             record.refused_by = sorted({*record.refused_by, sender})
             record.held_by = [holder for holder in record.held_by if holder != sender]
             if len(record.refused_by) == self._base.satellites:
@@ -312,21 +322,19 @@ class MissionDesk(Pilot):
         return await super()._learn(workload, node)
 
     def _finished(self, order: Order, workload: Workload, weights: Weights) -> None:
-        with self._editing() as ledger:
-            if record := ledger.by_key(order.key):
-                if not record.rounds or record.rounds[-1].number < record.planned_rounds:
-                    self._add_round(record, record.planned_rounds, [])
-                last = record.rounds[-1]
-                last.is_final, last.is_scored, record.state = True, False, "finished"
-                workload.save(self._path(record, last), weights)
-                if order.result_replaces(self._standing.in_use):
-                    self._put_in_use(order)
-                self._tell(record, "has finished.")
+        if record := self._ledger.by_key(order.key):
+            if not record.rounds or record.rounds[-1].number < record.planned_rounds:
+                self._add_round(record, record.planned_rounds, [])
+            last = record.rounds[-1]
+            last.is_final, last.is_scored, record.state = True, False, "finished"
+            workload.save(self._path(record, last), weights)
+            if order.result_replaces(self._standing.in_use):
+                self._put_in_use(order)
+            self._tell(record, "has finished.")
 
     def _failed(self, order: Order, reason: str) -> None:
-        with self._editing() as ledger:
-            if record := ledger.by_key(order.key):
-                self._fail(record, reason)
+        if record := self._ledger.by_key(order.key):
+            self._fail(record, reason)
 
     def _weights_in_use(self) -> Weights:
         return {}  # A station has no camera, and only gathers the satellites' summaries.
@@ -347,6 +355,10 @@ class MissionDesk(Pilot):
         except Exception as error:
             accuracy = None
             self._tell(record, f"has no score for round {closed.number}. {reason_of(error)}")
-        with suppress(StoreFull, LookupError), self._editing() as ledger:
-            current = ledger.by_id(record.id).round(closed.number)
-            current.accuracy, current.is_scored = accuracy, current.is_final == closed.is_final
+
+        def keep() -> None:
+            with suppress(LookupError):  # It has been pruned meanwhile.
+                current = self._ledger.by_id(record.id).round(closed.number)
+                current.accuracy, current.is_scored = accuracy, current.is_final == closed.is_final
+
+        await self._write_when_room(keep)

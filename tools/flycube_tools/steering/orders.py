@@ -16,6 +16,8 @@ REPORTS = "report/"
 MAX_TROUBLE_CHARACTERS = 300
 
 Action = Literal["check", "run", "pause", "stop", "adopt"]
+#: The orders that ask a satellite to take a mission on.
+WHOLE_MISSION = ("check", "run")
 
 
 class Packed(BaseModel):

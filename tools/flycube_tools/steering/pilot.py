@@ -2,8 +2,8 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import AbstractContextManager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -65,6 +65,7 @@ class Pilot(Observer, ABC):
         self._schedule = schedule
         self._computer = computer
         self._out = out
+        self._tasks: dict[str, asyncio.Task[None]] = {}
 
     @abstractmethod
     async def _read_inbox(self) -> None:
@@ -72,18 +73,17 @@ class Pilot(Observer, ABC):
 
     @abstractmethod
     def _finished(self, order: Order, workload: Workload, weights: Weights) -> None:
-        """Keep the final model. Called inside the transaction that ends the flight."""
+        """Keep the final model. Called inside the `_editing` that ends the flight."""
 
     @abstractmethod
     def _failed(self, order: Order, reason: str) -> None:
-        """Make it known. Called inside the transaction that ends the flight."""
+        """Make it known. Called inside the `_editing` that ends the flight."""
 
     @abstractmethod
     def _weights_in_use(self) -> Weights:
         """What this node labels new tiles with."""
 
     async def run(self) -> None:
-        tasks: dict[str, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
             while True:
                 wait_s = None
@@ -92,11 +92,10 @@ class Pilot(Observer, ABC):
                 except StoreFull:
                     wait_s = RETRY_FULL_S
                 duties = self._duties()
-                for name in tasks.keys() - duties.keys():
-                    tasks.pop(name).cancel()
+                self._cancel(self._tasks.keys() - duties.keys())
                 for name, duty in duties.items():
-                    if name not in tasks:
-                        tasks[name] = group.create_task(duty())
+                    if name not in self._tasks:
+                        self._tasks[name] = group.create_task(duty())
                 await self._store.changed(wait_s)
 
     @property
@@ -110,6 +109,9 @@ class Pilot(Observer, ABC):
         """Run, pause or stop. The mission that flew before is dropped."""
         store, standing = self._store, self._standing
         is_same = standing.flight is not None and standing.flight.key == order.key
+        # At once, lest it queue something more. If the write is refused, `run` starts it again.
+        self._cancel(self._flight_duties(standing))
+        store.wake()
         with store.transaction():
             if standing.flight and not is_same:
                 store.forget_mission(standing.flight.key)
@@ -129,7 +131,14 @@ class Pilot(Observer, ABC):
 
     def _duties(self) -> dict[str, Duty]:
         """What should be running now. A duty is restarted only when its name changes."""
-        standing, duties = self._standing, dict[str, Duty]()
+        standing = self._standing
+        duties = self._flight_duties(standing)
+        if standing.in_use and self._base.data.new_tiles:
+            duties[f"label {standing.in_use.serial}"] = partial(self._label, standing.in_use)
+        return duties
+
+    def _flight_duties(self, standing: Standing) -> dict[str, Duty]:
+        duties: dict[str, Duty] = {}
         if (flight := standing.flight) and flight.action == "run":
             if not standing.has_ended:
                 duties[f"fly {flight.serial}"] = partial(self._fly, flight)
@@ -137,9 +146,11 @@ class Pilot(Observer, ABC):
             if self._schedule and self._base.orbits.relay:
                 relay = Relay(self._node_id, flight.key, self._store, self._schedule)
                 duties[f"relay {flight.serial}"] = relay.run
-        if standing.in_use and self._base.data.new_tiles:
-            duties[f"label {standing.in_use.serial}"] = partial(self._label, standing.in_use)
         return duties
+
+    def _cancel(self, names: Iterable[str]) -> None:
+        for name in sorted(self._tasks.keys() & names):
+            self._tasks.pop(name).cancel()
 
     async def _workload(self, key: str, settings: Settings) -> Workload:
         mission_json = fitted(self._base, settings).model_dump_json()
@@ -148,24 +159,33 @@ class Pilot(Observer, ABC):
     def _node(self, mission_id: str) -> Node:
         return Node(self._node_id, mission_id, self._store, self._computer, self, self._schedule)
 
+    def _editing(self) -> AbstractContextManager[object]:
+        return self._store.transaction()
+
+    async def _write_when_room(self, write: Callable[[], None]) -> None:
+        while True:
+            with suppress(StoreFull):
+                with self._editing():
+                    write()
+                return
+            await asyncio.sleep(RETRY_FULL_S)
+
     async def _fly(self, order: Order) -> None:
         async def learn(node: Node) -> None:
             workload = await self._workload(order.key, order.settings)
             weights = await self._learn(workload, node)
-            with self._store.transaction():
+            with self._editing():
                 self._stand(has_ended=True)
                 self._finished(order, workload, weights)
+
+        def give_up(reason: str) -> None:
+            self._stand(has_ended=True)
+            self._failed(order, reason)
 
         try:
             await supervise(self._node(order.key), self._store, learn)
         except Exception as error:  # Whatever a mission does, the next order must be heard.
-            while True:
-                with suppress(StoreFull):
-                    with self._store.transaction():
-                        self._stand(has_ended=True)
-                        self._failed(order, reason_of(error))
-                    return
-                await asyncio.sleep(RETRY_FULL_S)
+            await self._write_when_room(partial(give_up, reason_of(error)))
 
     async def _learn(self, workload: Workload, node: Node) -> Weights:
         return await workload.learn(node)

@@ -9,8 +9,10 @@ from flycube_payload.link.progress import Progress
 from flycube_payload.plan import GROUND_ID
 
 
-def passes_needed(schedule: Schedule, node_id: int, size_bytes: int) -> int | None:
-    """An open pass counts. None if the plan ends first."""
+def _passes_needed(schedule: Schedule | None, node_id: int, size_bytes: int) -> int | None:
+    """An open pass counts. None on a bench, or if the plan ends first."""
+    if schedule is None:
+        return None
     plan, time_s = schedule.contacts, schedule.now_s()
     arrival_s = plan.arrival_s(GROUND_ID, node_id, time_s, size_bytes)
     if arrival_s == math.inf:
@@ -38,8 +40,7 @@ def transfer_views(
             name=transfer.name,
             bytes_done=transfer.done_bytes,
             bytes_total=transfer.total_bytes,
-            passes_left=schedule
-            and passes_needed(schedule, transfer.peer, left_bytes[transfer.peer]),
+            passes_left=_passes_needed(schedule, transfer.peer, left_bytes[transfer.peer]),
         )
         for transfer in transfers
     ]
