@@ -162,6 +162,10 @@ class Client:
         """Say that an alarm has been seen."""
         return self._json("POST", f"/alarms/{alarm_id}/acknowledge")
 
+    def limits(self) -> Any:
+        """The limits that raise alarms."""
+        return self._json("GET", "/limits")
+
     def limit(self, name: str, low: float | None = None, high: float | None = None) -> Any:
         """Set or remove a value's limits."""
         return self._json("PUT", "/limits", {"name": name, "low": low, "high": high})

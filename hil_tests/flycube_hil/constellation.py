@@ -12,7 +12,7 @@ from flycube_ground.firmware_image import build_image, write_image
 from flycube_hil.air import Air, Transmission
 from flycube_hil.board import BOOT_OUT, BOOT_S, Board
 from flycube_hil.clock import VirtualLoop
-from flycube_hil.geometry import Bench, Geometry
+from flycube_hil.geometry import Geometry, scene
 from flycube_hil.host import Host
 from flycube_hil.link_settings import LinkSettings
 from flycube_payload.contacts import Schedule
@@ -72,7 +72,7 @@ class Constellation:
         if max(roles) >= BROADCAST:
             raise InputError(f"A radio's address is one byte, so node ids end at {BROADCAST - 1}.")
         self.loop = loop or VirtualLoop()
-        self.air = Air(self.loop, geometry or Bench(link), link.loss, Random(f"air {seed}"))
+        self.air = Air(self.loop, geometry or scene(link), link.loss, Random(f"air {seed}"))
         self.ready_s = self.air.epoch_s = READY_S
         # An emulated key guards nothing, and drawing it from the seed makes frames repeat exactly.
         self.key = key or Key(Random(f"key {seed}").randbytes(KEY_BYTES))

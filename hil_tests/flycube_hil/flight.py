@@ -8,7 +8,7 @@ from typing import Generic, Literal, Protocol
 from flycube_hil.air import Transmission
 from flycube_hil.clock import VirtualLoop
 from flycube_hil.constellation import Constellation
-from flycube_hil.geometry import Bench, Failing, Geometry, Planned
+from flycube_hil.geometry import Geometry, scene
 from flycube_hil.link_settings import LinkSettings
 from flycube_hil.modelled import ModelledNetwork
 from flycube_hil.modelled.paper import PaperNetwork
@@ -40,14 +40,6 @@ class Network(Protocol):
         """Have this node's link call peers only in their contacts."""
 
     def reboot(self, node_id: int) -> None: ...
-
-
-def scene(
-    link: LinkSettings, contacts: ContactPlan | None, orbits: Geometry | None, dead: Collection[int]
-) -> Geometry:
-    """Without orbits, signals follow the contacts; without those, the nodes are on a bench."""
-    geometry = orbits or (Planned(contacts) if contacts else Bench(link))
-    return Failing(geometry, dead, link.outages) if dead or link.outages else geometry
 
 
 def make_network(

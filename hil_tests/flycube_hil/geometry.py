@@ -77,3 +77,14 @@ class Failing:
         if any(outage.joins(sender, receiver, mission_time_s) for outage in self._outages):
             return None
         return self._geometry.path(sender, receiver, mission_time_s)
+
+
+def scene(
+    link: LinkSettings,
+    contacts: ContactPlan | None = None,
+    orbits: Geometry | None = None,
+    dead: Collection[int] = (),
+) -> Geometry:
+    """Without orbits, signals follow the contacts; without those, the nodes are on a bench."""
+    geometry = orbits or (Planned(contacts) if contacts else Bench(link))
+    return Failing(geometry, dead, link.outages) if dead or link.outages else geometry

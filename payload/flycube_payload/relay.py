@@ -64,7 +64,8 @@ class Relay:
         while True:
             held = store.incoming(self._parcels)
             queued = {o.id: o for o in store.outgoing() if o.name.startswith(self._mission)}
-            reviews_s = {key: self._reviews_s.get(key, -math.inf) for key in (*held, *queued)}
+            keys: list[int | tuple[int, str]] = [*held, *queued]
+            reviews_s = {key: self._reviews_s.get(key, -math.inf) for key in keys}
             self._reviews_s = reviews_s
             due = [key for key, at_s in reviews_s.items() if at_s <= now_s]
             if not due:

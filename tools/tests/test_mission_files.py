@@ -17,7 +17,7 @@ def load_text(tmp_path, text, *overrides):
 
 @pytest.mark.parametrize("name", bundled_missions())
 def test_a_resolved_mission_loads_as_itself(tmp_path, name):
-    mission = load_mission(name, ["link.windows=[{start_s=0, end_s=9}]"], data=tmp_path)
+    mission = load_mission(name, ["link.outages=[{start_s=0, end_s=9}]"], data=tmp_path)
     assert mission.description
     assert load_text(tmp_path, mission_toml(mission)) == mission
 

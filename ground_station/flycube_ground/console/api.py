@@ -93,7 +93,8 @@ def _learning(backend: Backend) -> APIRouter:
     @router.post("/missions/{mission_id}/{action}")
     def steer(mission_id: int, action: Literal["start", "pause", "stop"]) -> views.MissionView:
         """Start or resume, pause, or stop a mission."""
-        return call(lambda: getattr(desk, action)(mission_id))
+        method = {"start": desk.start, "pause": desk.pause, "stop": desk.stop}[action]
+        return call(lambda: method(mission_id))
 
     @router.get("/missions/{mission_id}/model", response_class=FileResponse)
     def model(mission_id: int, round: int | None = None) -> FileResponse:

@@ -6,7 +6,7 @@ from typing import Self
 
 from flycube_hil.air import Transmission
 from flycube_hil.clock import VirtualLoop
-from flycube_hil.geometry import Bench, Geometry
+from flycube_hil.geometry import Geometry, scene
 from flycube_hil.link_settings import LinkSettings
 from flycube_hil.modelled.medium import Medium
 from flycube_hil.modelled.sender import ModelledSender
@@ -35,7 +35,7 @@ class ModelledNetwork:
         self._satellites = satellites
         self._timing = Timing(link)
         self._beacons = 0
-        self.medium = Medium(self.loop, geometry or Bench(link), satellites)
+        self.medium = Medium(self.loop, geometry or scene(link), satellites)
         self.senders = {
             node_id: ModelledSender(
                 node_id, self.stores, self.medium, self._timing, Random(f"link {seed} {node_id}")

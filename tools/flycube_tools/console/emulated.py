@@ -11,7 +11,7 @@ from pathlib import Path
 from queue import Empty
 
 from flycube_hil.constellation import Constellation
-from flycube_hil.flight import scene
+from flycube_hil.geometry import scene
 from flycube_hil.orbit_geometry import geometry_of
 from flycube_payload.compute import ChargedComputer
 from flycube_payload.errors import InputError
