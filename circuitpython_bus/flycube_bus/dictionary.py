@@ -78,5 +78,9 @@ COMMANDS = (
         13, "deployed", "Say whether resets may skip the silence timer.",
         args=(Field("in_orbit", choices=NO_YES),), hazardous=True,
     ),
+    Command(
+        14, "doppler", "For 30 s, listen this much higher and send this much lower.",
+        args=(Field("shift_hz", "h"),),
+    ),
 )  # fmt: skip
 FIRST_EXTENSION_OPCODE = 128

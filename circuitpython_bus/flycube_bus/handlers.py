@@ -95,3 +95,6 @@ class Handlers:
     def deployed(self, in_orbit: str) -> None:
         self._bus.memory.deployed = int(in_orbit == "yes")
         self._bus.memory.save()
+
+    def doppler(self, shift_hz: int) -> None:
+        self._bus.modem.tuning.set_doppler(shift_hz, self._bus.clock.ms)

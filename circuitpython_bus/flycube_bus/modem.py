@@ -101,7 +101,11 @@ class Modem:
         self.changed = True
 
     def check(self, now_ms: int) -> None:
-        """Call every few seconds: revives a failed radio and ends a trial."""
+        """Call every few seconds: revives a failed radio, ends a trial and follows Doppler."""
+        if self._radio:
+            self._radio.doppler_hz = self.tuning.doppler_hz(now_ms)
+            if self._state == _LISTENING and not self._pin.value:
+                self._radio.follow_doppler()
         if self.tuning.trial_ends_ms is not None and now_ms >= self.tuning.trial_ends_ms:
             self.tuning.revert()
         elif self._state == _LISTENING and not self._radio.is_listening():

@@ -6,6 +6,7 @@ from flycube_bus.rates import LADDER, needs_ldro
 
 _FIFO = 0x00
 _OP_MODE = 0x01
+_CARRIER = 0x06
 _FIFO_POINTER = 0x0D
 _RX_START = 0x10
 _IRQ_FLAGS = 0x12
@@ -30,6 +31,29 @@ SPI_HZ = 1320000
 
 class Radio(adafruit_rfm9x.RFM9x):  # type: ignore[misc]
     snr_quarter_db = 0
+    #: Added to the carrier for receiving, and taken from it for sending.
+    doppler_hz = 0
+    _offset_hz = 0
+    _plain_carrier = 0
+
+    def _offset(self, offset_hz: int) -> None:
+        if offset_hz == self._offset_hz:
+            return
+        if not self._plain_carrier:
+            for i in range(3):
+                self._plain_carrier = self._plain_carrier << 8 | self._read_u8(_CARRIER + i)
+        # A step is 32 MHz / 2^19. The board's floats are too coarse for this.
+        carrier = self._plain_carrier + (offset_hz * 256 + 7812) // 15625
+        self._write_u8(_OP_MODE, _STANDBY)
+        for i in range(3):
+            self._write_u8(_CARRIER + i, (carrier >> (16 - 8 * i)) & 0xFF)
+        self._offset_hz = offset_hz
+
+    def follow_doppler(self) -> None:
+        """While listening, take up a new shift, unless that would lose a frame."""
+        if self._offset_hz != self.doppler_hz and not self.hears_a_signal():
+            self._offset(self.doppler_hz)
+            self._write_u8(_OP_MODE, _RECEIVE)
 
     def tune(self, rate: int) -> None:
         factor, bandwidth_khz = LADDER[rate]
@@ -39,6 +63,7 @@ class Radio(adafruit_rfm9x.RFM9x):  # type: ignore[misc]
         self.low_datarate_optimize = needs_ldro(factor, bandwidth_khz)
 
     def start_listening(self) -> None:
+        self._offset(self.doppler_hz)
         self._write_u8(_IRQ_FLAGS, 0xFF)
         self._write_u8(_DIO_MAPPING, _DIO0_RX_DONE)
         self._write_u8(_OP_MODE, _RECEIVE)
@@ -53,6 +78,7 @@ class Radio(adafruit_rfm9x.RFM9x):  # type: ignore[misc]
         return bool(status[0] & _SIGNAL_DETECTED or status[3] - _RSSI_OFFSET_DB > _BUSY_DBM)
 
     def load(self, frame: memoryview) -> None:
+        self._offset(-self.doppler_hz)
         self._write_u8(_OP_MODE, _STANDBY)
         self._write_u8(_IRQ_FLAGS, 0xFF)
         self._write_u8(_DIO_MAPPING, _DIO0_TX_DONE)

@@ -7,6 +7,7 @@ from flycube_bus.serial_frames import CURRENT_RATE, HOME_RATE
 #: However busy a transfer is, the radio comes back to the home rate this often.
 MAX_AWAY_MS = 90000
 _LONG_AWAY_MS = 30000
+_DOPPLER_LIFE_MS = 30000
 
 
 class Tuning:
@@ -17,6 +18,8 @@ class Tuning:
         self._left_ms = 0
         self.lease_ends_ms = 0
         self.stay_home_ms = 0
+        self._doppler_hz = 0
+        self._doppler_ends_ms = 0
         self.revert()
 
     def revert(self) -> None:
@@ -26,6 +29,13 @@ class Tuning:
         self.channel = channel
         self.trial_ends_ms = until_ms
         self.home = self.rate = channel[2]
+
+    def set_doppler(self, shift_hz: int, now_ms: int) -> None:
+        self._doppler_hz = shift_hz
+        self._doppler_ends_ms = now_ms + _DOPPLER_LIFE_MS
+
+    def doppler_hz(self, now_ms: int) -> int:
+        return self._doppler_hz if now_ms < self._doppler_ends_ms else 0
 
     def resolve(self, rate: int) -> int:
         return self.home if rate == HOME_RATE else self.rate if rate == CURRENT_RATE else rate

@@ -16,6 +16,9 @@ _MAX_SNR_DB = 10.0
 _SYMBOLS_TO_DETECT = 5
 _RSSI_SETTLES_S = 0.0003
 _LONGEST_DELAY_S = 0.1
+#: The unit of the chip's carrier registers.
+CARRIER_STEP_HZ = 32e6 / 2**19
+_STEPS_OFF_PER_KHZ = 0.25 * 1000 / CARRIER_STEP_HZ
 
 
 class Waveform(NamedTuple):
@@ -26,6 +29,10 @@ class Waveform(NamedTuple):
     bandwidth_khz: int
     ldro: bool
     sync_word: int
+
+    def is_near(self, other: "Waveform") -> bool:
+        """LoRa tolerates a carrier that is off by a quarter of the bandwidth."""
+        return abs(self.carrier - other.carrier) <= self.bandwidth_khz * _STEPS_OFF_PER_KHZ
 
 
 class Antenna(Protocol):
@@ -106,7 +113,8 @@ class Air:
         waveform = flight.waveform
         return (
             antenna.listening_since_s <= flight.record.start_s + path.delay_s
-            and antenna.waveform == waveform
+            and antenna.waveform[1:] == waveform[1:]
+            and antenna.waveform.is_near(waveform)
             and path.signal_dbm >= sensitivity_dbm(waveform[1], waveform[2])
             # Half of the lost frames are missed outright; the others fail their CRC.
             and draw >= self.loss / 2
@@ -120,7 +128,7 @@ class Air:
             for other in self._flights
             if other is not flight
             and other.record.end_s + _LONGEST_DELAY_S > record.start_s
-            and other.waveform.carrier == flight.waveform.carrier
+            and flight.waveform.is_near(other.waveform)
         ]
         floor_dbm = sensitivity_dbm(factor, bandwidth_khz)
         for antenna in antennas:
@@ -158,7 +166,7 @@ class Air:
         """Whether the chip has detected a preamble, and the power that it measures in dBm."""
         detected, power_dbm = False, NOISE_DBM
         for flight in self._flights:
-            if antenna not in flight.reach or flight.waveform.carrier != antenna.waveform.carrier:
+            if antenna not in flight.reach or not antenna.waveform.is_near(flight.waveform):
                 continue
             path = flight.reach[antenna][0]
             heard_for_s = time_s - flight.record.start_s - path.delay_s
