@@ -24,6 +24,8 @@ def _argument_spec(field: Field) -> views.ArgumentSpec:
 class Catalogue:
     def __init__(self, extension: Sequence[Command]) -> None:
         self._commands = BUILT_IN | {command.name: command for command in extension}
+        # It is for the modem, and the station sends it by itself.
+        del self._commands["doppler"]
 
     def specs(self) -> list[views.CommandSpec]:
         return [

@@ -54,12 +54,13 @@ class Rotator:
         try:
             while True:
                 doing, target = self._aim()
-                answers = [await ask("P {:.1f} {:.1f}".format(*target))] if target else []
-                answers.append(await ask("p"))
+                answers = [await ask("p")]
+                if target:
+                    answers.append(await ask("P {:.1f} {:.1f}".format(*target)))
                 if errors := [lines[-1] for lines in answers if lines[-1] != "RPRT 0"]:
                     self._note_trouble(f"rotctld refuses ({errors[0][:20]})")
                 else:
-                    azimuth, elevation = (float(x.rpartition(":")[2]) for x in answers[-1][1:-1])
+                    azimuth, elevation = (float(x.rpartition(":")[2]) for x in answers[0][1:-1])
                     self.state = f"{doing}, at azimuth {azimuth:.0f}°, elevation {elevation:.0f}°"
                     self._note_trouble("")
                 await asyncio.sleep(_STEP_S)

@@ -10,6 +10,7 @@ from flycube_ground import views
 from flycube_ground.archive import Archive
 from flycube_ground.station.catalogue import Catalogue
 from flycube_ground.station.command_queue import CommandQueue
+from flycube_ground.station.doppler import Doppler
 from flycube_ground.station.housekeeping import Housekeeping
 from flycube_ground.station.ledger import Ledger
 from flycube_ground.station.passes import Passes
@@ -65,6 +66,7 @@ class Station:
             self._stored_telemetry,
             utc_s,
         )
+        self._doppler = Doppler(endpoint, timetable, utc_s)
         report = partial(recorder.event, None, "rotator")
         self._rotator = Rotator(rotator, timetable, utc_s, report) if rotator else None
 
@@ -75,6 +77,8 @@ class Station:
                 group.create_task(self._watch_modem())
                 group.create_task(self._sweep())
                 group.create_task(self._stored_telemetry.run())
+                if self._timetable.has_sky:
+                    group.create_task(self._doppler.run())
                 if self._rotator:
                     group.create_task(self._rotator.run())
                 for node_id in self._names:
@@ -113,7 +117,7 @@ class Station:
             modem_trouble=self._port.trouble(),
             transmit_enabled=self._switch.enabled,
             stale_after_s=STALE_AFTER_S,
-            doppler_hz=None,
+            doppler_hz=self._doppler.shift_hz,
             rotator=self._rotator.state if self._rotator else "none",
             satellites=[self._satellite(node, latest.get(node, {})) for node in self._names],
         )

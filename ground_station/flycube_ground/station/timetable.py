@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flycube_ground import views
+from flycube_payload.orbits.passes import doppler_hz
 from flycube_payload.orbits.world import World
 
 #: In a contact plan, all stations together.
@@ -26,8 +27,8 @@ class Pass(NamedTuple):
 class Look(NamedTuple):
     azimuth_deg: float
     elevation_deg: float
-    #: Positive as the satellite recedes.
-    range_rate_km_s: float
+    #: Positive as the satellite approaches.
+    doppler_hz: float
 
 
 class Timetable:
@@ -88,8 +89,9 @@ class Timetable:
 
     def looks(self, node_id: int, times_utc_s: Sequence[float]) -> list[Look]:
         """At each time, from the site that sees the satellite highest."""
-        assert self._sky, "a listed plan has no orbits"
+        assert self._world and self._sky, "a listed plan has no orbits"
         ephemeris, sites = self._sky.ephemeris, self._sky.stations
+        carrier_hz = self._world.settings.frequency_mhz * 1e6
         times_s = np.array(times_utc_s) - self._start_utc_s
         sites_km = np.array([site.position_km for site in sites])
         zeniths = np.array([site.zenith for site in sites])
@@ -105,6 +107,6 @@ class Timetable:
         columns = (
             np.degrees(np.arctan2(eastward, northward)) % 360,
             np.degrees(np.arctan2(upward, np.hypot(eastward, northward))),
-            (sight * ephemeris.velocities_km_s(node_id - 1, times_s)).sum(axis=1),
+            doppler_hz(sight, ephemeris.velocities_km_s(node_id - 1, times_s), carrier_hz),
         )
         return [Look(*row) for row in np.nan_to_num(np.stack(columns, axis=1)).tolist()]
