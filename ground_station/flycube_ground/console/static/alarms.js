@@ -1,6 +1,6 @@
 // Alarms, and the limits that raise them.
 
-import { send } from "./api.js";
+import { send } from "./http.js";
 import { byId, html, show, showOptions } from "./dom.js";
 import { dateTime, plain, satelliteName } from "./format.js";
 import { badge, button, onSubmit, orNone } from "./widgets.js";

@@ -1,7 +1,7 @@
 // The archive view: plots, events and exports over a span, beside alarms and replay.
 
 import { showAlarms, showLimits } from "./alarms.js";
-import { download, get } from "./api.js";
+import { download, get } from "./http.js";
 import { byId, html, show, showOptions } from "./dom.js";
 import { dateTime, inputUtcS, plain } from "./format.js";
 import { bandPlot } from "./plots.js";

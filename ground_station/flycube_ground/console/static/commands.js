@@ -1,6 +1,6 @@
 // The commands view: a form made from the dictionary, and the queue.
 
-import { get, send } from "./api.js";
+import { get, send } from "./http.js";
 import { byId, html, show, showOptions } from "./dom.js";
 import { ago, dateTime, inputUtcS, satelliteName } from "./format.js";
 import { badge, button, confirmed, offerSatellites, onSubmit, orNone, valueList } from "./widgets.js";

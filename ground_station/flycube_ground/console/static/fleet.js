@@ -1,8 +1,8 @@
 // The fleet view: each satellite's latest values, and the passes to come.
 
-import { get } from "./api.js";
+import { get } from "./http.js";
 import { byId, html, show } from "./dom.js";
-import { ago, clock, dateTime, duration, plain, satelliteName } from "./format.js";
+import { ago, dateTime, duration, plain, satelliteName } from "./format.js";
 import { skyPlot } from "./plots.js";
 import { badge, orNone } from "./widgets.js";
 
@@ -62,10 +62,11 @@ function passCard(pass, status) {
   return html("article", { class: "card pass" },
     html("div", {},
       html("h3", {}, satelliteName(pass.node_id, status)),
+      html("small", {}, risen ? "In view, sets in" : "Rises in"),
       html("p", { class: risen ? "countdown good" : "countdown" },
-        risen ? `Sets in ${duration(lengthS - sinceRiseS)}` : `In ${duration(-sinceRiseS)}`),
-      html("p", { class: "dim" }, `${dateTime(pass.rise_utc_s)} to ${clock(pass.set_utc_s)}`),
-      html("p", { class: "dim" }, duration(lengthS) + peak)),
+        duration(risen ? lengthS - sinceRiseS : -sinceRiseS)),
+      html("p", {}, html("small", {}, `${dateTime(pass.rise_utc_s)} UTC`)),
+      html("p", {}, html("small", {}, duration(lengthS) + peak))),
     pass.track.length > 0 && skyPlot(pass.track, sinceRiseS / lengthS));
 }
 

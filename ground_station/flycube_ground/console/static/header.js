@@ -1,7 +1,7 @@
 // What stays in sight in every view: the clock, the modem, warnings and the transmit switch.
 
 import { acknowledgeButton, alarmText } from "./alarms.js";
-import { send } from "./api.js";
+import { send } from "./http.js";
 import { byId, html, show } from "./dom.js";
 import { dateTime } from "./format.js";
 import { action, badge, onSubmit } from "./widgets.js";

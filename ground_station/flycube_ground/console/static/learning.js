@@ -1,6 +1,6 @@
 // The learning view: missions, their rounds and models, and transfers.
 
-import { download, get, send } from "./api.js";
+import { download, get, send } from "./http.js";
 import { byId, html, show, showOptions } from "./dom.js";
 import { bytes, dateTime, percent, plural, satelliteName } from "./format.js";
 import { bandPlot, roundTicks } from "./plots.js";
@@ -24,12 +24,16 @@ async function steer(mission, label) {
   await send("POST", `missions/${mission.id}/${label === "Resume" ? "start" : label.toLowerCase()}`);
 }
 
-const downloadModel = (mission, round) =>
+// The latest round's, unless the operator has returned to an earlier one.
+const downloadModel = (mission) =>
+  download(`missions/${mission.id}/model`, {}, `mission-${mission.id}.safetensors`);
+
+const downloadRound = (mission, round) =>
   download(`missions/${mission.id}/model`, { round }, `mission-${mission.id}-round-${round}.safetensors`);
 
 async function returnTo(mission, round) {
   const question = `Have the satellites return to the model of round ${round} of ${mission.name}?`;
-  if (await confirmed("Return to an earlier model", question, "Confirm and return")) {
+  if (await confirmed("Return to a model", question, "Confirm and return")) {
     await send("PUT", `missions/${mission.id}/model`, { round });
   }
 }
@@ -52,8 +56,8 @@ function roundLine(round, mission, status) {
     html("b", {}, `Round ${round.number}`),
     html("span", {}, round.accuracy === null ? "not scored" : percent(round.accuracy)),
     html("small", { class: "grow" }, `${dateTime(round.utc_s)} · from ${names(round.contributors, status)}`),
-    round !== mission.rounds.at(-1) && button("Return to this", () => returnTo(mission, round.number)),
-    button("Download", () => downloadModel(mission, round.number)));
+    button("Return to this", () => returnTo(mission, round.number)),
+    button("Download", () => downloadRound(mission, round.number)));
 }
 
 function missionCard(mission, status) {
@@ -66,7 +70,7 @@ function missionCard(mission, status) {
         mission.synthetic && html("span", { class: "badge warn" }, "synthetic data")),
       html("div", { class: "row" },
         CONTROLS[mission.state]?.map((label) => button(label, () => steer(mission, label))),
-        latest && button("Download model", () => downloadModel(mission, latest.number)))),
+        latest && button("Download model", () => downloadModel(mission)))),
     html("p", { class: "dim" },
       `${latest?.number ?? 0} of ${plural(mission.planned_rounds, "round", "rounds")} done · ` +
       `held by ${names(mission.held_by, status)}`),

@@ -1,6 +1,6 @@
 // Takes the token, chooses the view, and polls.
 
-import { Refusal, forgetToken, get, hasToken, keepToken } from "./api.js";
+import { Refusal, forgetToken, get, hasToken, keepToken } from "./http.js";
 import { refreshArchive } from "./archive.js";
 import { refreshCommands } from "./commands.js";
 import { byId } from "./dom.js";

@@ -11,7 +11,7 @@ function skyPoint([azimuth, elevation]) {
   return [radius * Math.sin(angle), -radius * Math.cos(angle)];
 }
 
-/** The sky with north up: a dot where the pass begins and, during it, a ring on the satellite. */
+/** The sky with north up: a small dot where the pass begins, and a large one on the satellite. */
 export function skyPlot(track, shareDone) {
   const points = track.map(skyPoint);
   const mark = ([cx, cy], r, kind) => svg("circle", { cx, cy, r, class: kind });

@@ -1,6 +1,6 @@
 // Plays a past pass back: the values, events and frames as they stood at each second.
 
-import { get } from "./api.js";
+import { get } from "./http.js";
 import { byId, html, show, showOptions } from "./dom.js";
 import { clock, dateTime, plain, satelliteName } from "./format.js";
 import { action, eventLine, orNone, valueList } from "./widgets.js";

@@ -1,6 +1,6 @@
 // Small parts that several views share.
 
-import { Refusal } from "./api.js";
+import { Refusal } from "./http.js";
 import { byId, html, show, showOptions } from "./dom.js";
 import { dateTime, plain, satelliteName } from "./format.js";
 
