@@ -102,6 +102,7 @@ def test_a_pass_from_queueing_to_replay(start_console):
 
     operator.go_to("Fleet")
     expect(page.get_by_role("article").first).to_contain_text(re.compile(r"6\.30 V\s*stale"))
+    expect(page.get_by_role("article").first).to_contain_text("battery_mv is out of limits")
     operator.set_speed(0)
     assert operator.overflow_px() == 0
 

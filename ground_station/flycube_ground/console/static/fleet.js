@@ -44,13 +44,16 @@ function contactBadge(inContact) {
   return inContact ? badge("good", "In contact") : badge("dim", "Out of contact");
 }
 
-function satelliteCard(satellite, status) {
+function satelliteCard(satellite, status, alarms) {
+  // An acknowledged alarm leaves the header, but stays here for as long as its cause does.
+  const active = alarms.filter((alarm) => alarm.node_id === satellite.node_id && alarm.cleared_utc_s === null);
   const heardUtcS = satellite.last_contact_utc_s;
   return html("article", { class: "card stack", "data-key": satellite.node_id, "aria-label": satellite.name },
     html("div", {},
       html("div", { class: "row spread" }, html("h3", {}, satellite.name), contactBadge(satellite.in_contact)),
       html("small", {}, heardUtcS === null ? "Not heard yet" : `Last contact ${ago(heardUtcS, status)}`)),
     html("dl", { class: "readings" }, HEADLINES.map((each) => headline(each, satellite, status))),
+    active.map((alarm) => html("b", { class: "bad" }, `⚠ ${alarm.name} is out of limits`)),
     heardUtcS !== null && everyReading(satellite.readings, status));
 }
 
@@ -70,12 +73,12 @@ function passCard(pass, status) {
     pass.track.length > 0 && skyPlot(pass.track, sinceRiseS / lengthS));
 }
 
-export function showSatellites(status) {
-  show(byId("satellites"), status.satellites.map((satellite) => satelliteCard(satellite, status)));
+export function showSatellites(status, alarms) {
+  show(byId("satellites"), status.satellites.map((satellite) => satelliteCard(satellite, status, alarms)));
 }
 
-export async function refreshFleet(status) {
-  showSatellites(status);
+export async function refreshFleet(status, alarms) {
+  showSatellites(status, alarms);
   show(byId("pointing"), [
     status.doppler_hz !== null && `Doppler correction ${status.doppler_hz} Hz`,
     status.rotator && `Rotator: ${status.rotator}`,

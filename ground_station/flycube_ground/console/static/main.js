@@ -42,16 +42,16 @@ function showLoss() {
   showTrouble("NO CONTACT WITH THE CONSOLE. Nothing on this page is current. Trying again…");
   if (!lastAnswer) return;
   // Values go on ageing, though nobody is left to say what time it is.
-  const { status, atMs } = lastAnswer;
+  const { status, alarms, atMs } = lastAnswer;
   const utcS = status.utc_s + ((Date.now() - atMs) / 1000) * status.speed;
   const satellites = status.satellites.map((each) => ({ ...each, in_contact: null }));
-  showSatellites({ ...status, satellites, utc_s: utcS, stale_after_s: -Infinity });
+  showSatellites({ ...status, satellites, utc_s: utcS, stale_after_s: -Infinity }, alarms);
 }
 
 async function refresh() {
   try {
     const [status, alarms] = await Promise.all([get("status"), get("alarms")]);
-    lastAnswer = { status, atMs: Date.now() };
+    lastAnswer = { status, alarms, atMs: Date.now() };
     showHeader(status, alarms);
     await VIEWS[view](status, alarms);
   } catch (error) {
