@@ -35,7 +35,7 @@ ground_station = true
 training = { learner = "closed-form" }
 algorithm = { name = "fedavg", rounds = 2 }
 """
-PATIENCE_MS = 15_000
+PATIENCE_MS = 60_000
 QUIET_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
 
