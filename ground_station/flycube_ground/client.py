@@ -1,7 +1,6 @@
 """A small client of the console's HTTP API. Results are the API's JSON."""
 
 import time
-import uuid
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +9,8 @@ import httpx
 from flycube_ground.console import ADDRESS_FILE, API_VERSION, TOKEN_FILE
 from flycube_payload.errors import InputError
 
-_TIMEOUT_S = 60.0
+#: Longer than the console waits for its station, so that a timeout is seldom in doubt.
+_TIMEOUT_S = 150.0
 _POLL_S = 0.2
 
 
@@ -44,14 +44,22 @@ class Client:
             response = self._http.send(request, stream=True)
             if "json" in response.headers.get("content-type", "") or response.is_error:
                 response.read()
+        except ValueError as error:
+            raise InputError(f"This cannot be sent: {error}.") from error
         except httpx.TransportError as error:
-            raise InputError(f"The console at {self._url} does not answer: {error}.") from error
+            in_doubt = method != "GET" and not isinstance(error, httpx.ConnectError)
+            doubt = " It may have acted: look before you repeat this." * in_doubt
+            raise InputError(
+                f"The console at {self._url} does not answer: {error}.{doubt}"
+            ) from error
+        if response.is_server_error:
+            raise InputError(f"The console failed with status {response.status_code}.")
         if response.is_client_error:
             detail = response.json()["detail"]
             if isinstance(detail, list):
                 detail = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in detail)
             raise InputError(detail)
-        return response.raise_for_status()
+        return response
 
     def _save(self, path: str, file: str | Path, **query: Any) -> str:
         if Path(file).exists():
@@ -68,10 +76,11 @@ class Client:
         *,
         confirmed: bool = False,
         at_utc_s: int | None = None,
+        key: str | None = None,
         **args: int | str,
     ) -> Any:
-        """Queue a command for the satellite's next pass."""
-        request = {"node_id": node_id, "name": name, "args": args, "key": uuid.uuid4().hex}
+        """Queue a command for the satellite's next pass. Repeating a `key` queues nothing more."""
+        request = {"node_id": node_id, "name": name, "args": args, "key": key}
         return self._json(
             "POST", "/commands", request | {"confirmed": confirmed, "at_utc_s": at_utc_s}
         )
@@ -121,7 +130,10 @@ class Client:
         """Queue a mission file, or a bundled mission, for the satellites."""
         path, request = Path(mission), {"name": mission}
         if path.is_file():
-            request = {"name": path.stem, "toml": path.read_text(encoding="utf-8-sig")}
+            try:
+                request = {"name": path.stem, "toml": path.read_text(encoding="utf-8-sig")}
+            except UnicodeDecodeError:
+                raise InputError(f"{path} is not UTF-8 text.") from None
         return self._json("POST", "/missions", request)
 
     def start(self, mission_id: int) -> Any:
@@ -137,7 +149,7 @@ class Client:
         return self._json("POST", f"/missions/{mission_id}/stop")
 
     def download(self, mission_id: int, file: str, round_number: int | None = None) -> str:
-        """Save a mission's latest model, or a round's."""
+        """Save the model that a mission has in use, or a round's."""
         return self._save(f"/missions/{mission_id}/model", file, round=round_number)
 
     def return_to(self, mission_id: int, round_number: int) -> Any:

@@ -2,12 +2,17 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 Value = int | float | str | None
 CommandState = Literal[
     "queued", "sent", "accepted", "done", "failed", "expired", "unknown", "cancelled"
 ]
+
+
+class _Request(BaseModel):
+    # A misspelt field must not pass for an absent one: a timed command would run at once.
+    model_config = ConfigDict(extra="forbid")
 
 
 class Reading(BaseModel):
@@ -65,7 +70,7 @@ class CommandSpec(BaseModel):
     args: list[ArgumentSpec]
 
 
-class CommandRequest(BaseModel):
+class CommandRequest(_Request):
     node_id: int
     name: str
     args: dict[str, int | str] = {}
@@ -114,7 +119,7 @@ class Frame(BaseModel):
     snr_db: float | None
 
 
-class Limit(BaseModel):
+class Limit(_Request):
     name: str
     low: float | None = None
     high: float | None = None
@@ -152,7 +157,7 @@ class Replay(BaseModel):
     frames: list[Frame]
 
 
-class MissionRequest(BaseModel):
+class MissionRequest(_Request):
     """A bundled mission's name, or the text of a mission file."""
 
     name: str = ""

@@ -126,3 +126,25 @@ def test_an_unplugged_modem_shows_and_comes_back(flycube, tmp_path):
     plug_in()
     assert station.wait(waiting["id"])["state"] == "done"
     assert station.status()["modem_connected"]
+
+
+def test_mistakes_are_refused_and_change_nothing(flycube, fleet, tmp_path):
+    short = "orbits.contacts=[[0, 1, 10, 60]]"
+    _, address = launch(flycube, fleet, "--speed", 0, "--set", short)
+    station = Client(**address)
+    bearer = {"Authorization": f"Bearer {address['token']}", "Content-Type": "application/json"}
+    with httpx.Client(base_url=address["url"] + "api/v1", headers=bearer, trust_env=False) as http:
+        misspelt = {"node_id": 1, "name": "ping", "at_utc": 1_900_000_000}
+        assert http.post("/commands", json=misspelt).status_code == 422
+        assert http.put("/speed", content='{"speed": NaN}').status_code == 422
+    with pytest.raises(InputError, match="battery_mv"):
+        station.limit("batery_mv", 7000)
+    timed = ("cmd", "transmit", "off", "--at", "now", "--console", "emulated-station")
+    assert "no --at" in flycube.fails(*timed)
+    assert (station.commands(), station.status()["transmit_enabled"]) == ([], True)
+    assert station.queue(1, "ping", key="once") == station.queue(1, "ping", key="once")
+
+    station.speed(500)
+    eventually(lambda: "no pass left" in station.status()["modem_trouble"])
+    with pytest.raises(InputError, match="no pass left"):
+        station.queue(1, "ping")

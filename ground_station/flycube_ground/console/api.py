@@ -1,10 +1,10 @@
 """The HTTP API. The web pages, the Python client and `flycube cmd` all use it."""
 
-from importlib import resources
 from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body, FastAPI, Query, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 
@@ -98,7 +98,7 @@ def _learning(backend: Backend) -> APIRouter:
 
     @router.get("/missions/{mission_id}/model", response_class=FileResponse)
     def model(mission_id: int, round: int | None = None) -> FileResponse:
-        """The model after a round, or the latest, as safetensors."""
+        """A round's model, or the one in use: the latest, unless another was returned to."""
         path = call(lambda: desk.model_path(mission_id, round))
         return FileResponse(
             path, media_type="application/octet-stream", filename="model.safetensors"
@@ -147,6 +147,8 @@ def _archive(backend: Backend) -> APIRouter:
     @router.put("/limits")
     def set_limit(limit: views.Limit) -> list[views.Limit]:
         """Set one value's limits. With neither, they are removed."""
+        if limit.name not in (names := backend.station.numeric_names):
+            raise InputError(f"Limits are for these values: {', '.join(names)}.")
         archive.set_limit(limit)
         return archive.limits()
 
@@ -196,9 +198,11 @@ def create_app(backend: Backend, token: str) -> FastAPI:
     def not_found(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"detail": "There is nothing with that number."}, 404)
 
-    @app.get("/plotly.min.js", include_in_schema=False)
-    def plotly_script() -> FileResponse:
-        return FileResponse(str(resources.files("plotly") / "package_data" / "plotly.min.js"))
+    @app.exception_handler(RequestValidationError)
+    def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
+        # The default echoes the input, which may be a NaN that JSON cannot hold.
+        faults = [{"loc": fault["loc"], "msg": fault["msg"]} for fault in error.errors()]
+        return JSONResponse({"detail": faults}, 422)
 
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     app.add_middleware(Guard, token=token)

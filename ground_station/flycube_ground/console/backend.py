@@ -26,7 +26,7 @@ class Desk(Protocol):
     def stop(self, mission_id: int) -> views.MissionView: ...
 
     def model_path(self, mission_id: int, round_number: int | None) -> Path:
-        """The model after that round, or the latest."""
+        """The model after that round, or the one in use."""
 
     def return_to(self, mission_id: int, round_number: int) -> views.MissionView:
         """Make that round's model the one that the satellites use."""

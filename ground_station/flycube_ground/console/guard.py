@@ -16,9 +16,8 @@ from flycube_ground.console import TOKEN_FILE
 
 MAX_BODY_BYTES = 2**20
 _HEADERS = {
-    # Plotly sets styles inline.
-    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
-    "img-src 'self' data: blob:; frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; "
+    "frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
 }
@@ -40,7 +39,7 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
         headers = Headers(scope=scope)
-        if not scope["path"].startswith("/api"):
+        if not scope["path"].startswith("/api/"):
             return None
         if not secrets.compare_digest(headers.get("authorization", "").encode(), self._credentials):
             return 401, "The token is missing or wrong. It is in the console's folder."

@@ -16,6 +16,7 @@ from flycube_payload.store import StoreFull
 
 PASS_HOUSEKEEPING_S = 30.0
 BENCH_HOUSEKEEPING_S = 180.0
+NO_PASS_LEFT = "The contact plan has no pass left. Move orbits.start, or raise orbits.hours."
 _FIRST_RETRY_S = 5.0
 #: The loop's clock misses a laptop's sleep and steps of UTC, so no wait is longer than this.
 _LOOK_AT_CLOCK_S = 20.0
@@ -62,6 +63,7 @@ class Passes:
                 self._archive.end_pass(pass_id, self._utc_s())
                 raise
             self._archive.end_pass(pass_id, self._utc_s())
+        self._archive.add_event(self._utc_s(), node_id, "plan", NO_PASS_LEFT)
 
     async def _sleep_until(self, utc_s: float) -> None:
         while (left_s := utc_s - self._utc_s()) > 0:

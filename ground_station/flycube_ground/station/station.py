@@ -13,7 +13,7 @@ from flycube_ground.station.command_queue import CommandQueue
 from flycube_ground.station.doppler import Doppler
 from flycube_ground.station.housekeeping import Housekeeping
 from flycube_ground.station.ledger import Ledger
-from flycube_ground.station.passes import Passes
+from flycube_ground.station.passes import NO_PASS_LEFT, Passes
 from flycube_ground.station.recorder import Recorder
 from flycube_ground.station.rotator import Rotator
 from flycube_ground.station.timetable import Timetable
@@ -48,6 +48,8 @@ class Station:
         self.utc_s = utc_s
         self._port = endpoint.port
         self._archive = archive
+        numeric = [f.name for f in endpoint.commander.telemetry if not (f.choices or f.is_text)]
+        self.numeric_names = [*numeric, "snr_db"]
         names = dict(enumerate(world.names, 1)) if world else {}
         self._names = {node: names.get(node, f"Satellite {node}") for node in satellite_ids}
         self._ledger = ledger = Ledger(folder)
@@ -107,6 +109,11 @@ class Station:
             self._queue.sweep()
             await asyncio.sleep(_SWEEP_S)
 
+    def _plan_trouble(self, node_ids: Iterable[int]) -> str:
+        if any(self._timetable.next_of(node_id, self.utc_s()) for node_id in node_ids):
+            return ""
+        return NO_PASS_LEFT
+
     def status(self) -> views.Status:
         latest = self._archive.latest()
         return views.Status(
@@ -114,7 +121,7 @@ class Station:
             emulated=False,
             speed=1.0,
             modem_connected=self._port.connected,
-            modem_trouble=self._port.trouble(),
+            modem_trouble=self._port.trouble() or self._plan_trouble(self._names),
             transmit_enabled=self._switch.enabled,
             stale_after_s=STALE_AFTER_S,
             doppler_hz=self._doppler.shift_hz,
@@ -156,6 +163,8 @@ class Station:
             return earlier
         if request.node_id not in self._names:
             raise InputError(f"This station has no satellite {request.node_id}.")
+        if trouble := self._plan_trouble([request.node_id]):
+            raise InputError(trouble)
         self._catalogue.check(request, self.utc_s())
         record = self._queue.add(request)
         self._passes.notice_command(request.node_id)

@@ -33,7 +33,7 @@ class Medium:
         return self.geometry.path(sender, receiver, self._loop.now_s + ahead_s)
 
     def unaware(self, sender: int, receiver: int, is_at_home: bool) -> int:
-        """How many satellites reach the receiver, and cannot sense that the sender is on the air."""
+        """How many satellites reach the receiver but cannot sense the sender."""
         count = 0
         for other in self._satellites:
             if other not in (sender, receiver) and self.path(receiver, other):

@@ -5,9 +5,10 @@ A payload may be switched off in every orbit, and so never be on for one whole t
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from flycube_payload.node import Node
+from flycube_payload.store import StoreFull
 
 #: A power cut loses at most the time since the last save, and each save wears the card.
 _SAVES = 20
@@ -37,7 +38,8 @@ class Patience:
         def tick() -> None:
             nonlocal timer
             timer = loop.call_later(interval_s, tick)
-            self._save(node.now_s() - start_s)
+            with suppress(StoreFull):  # The next tick saves it.
+                self._save(node.now_s() - start_s)
 
         timer = loop.call_later(interval_s, tick)
         try:

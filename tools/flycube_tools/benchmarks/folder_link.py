@@ -6,9 +6,10 @@ which is named after its id and in which the process leaves its peak memory.
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 import msgpack
 
@@ -26,12 +27,16 @@ class FolderLink:
 
     def __init__(self, folder: Path, store: Store) -> None:
         self.node_id = int(folder.name)
-        self.port = self
+        self.port = self.commander = self
         self._folder = folder
         self._store = store
 
     def trouble(self) -> str:
         return ""
+
+    def add_service(self, service: Coroutine[Any, Any, None]) -> None:
+        """The telemetry log needs a board, and there is none."""
+        service.close()
 
     def exchange(self) -> None:
         store = self._store

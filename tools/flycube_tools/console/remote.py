@@ -36,6 +36,8 @@ def through_console(
 ) -> Any:
     client, name = Client.from_folder(folder), name.replace("-", "_").lower()
     if name in OPERATIONS and to is None:
+        if at:
+            raise InputError(f"{name} acts at once, so it takes no --at.")
         return _operate(client, name, words)
     specs = {spec["name"]: spec for spec in client.dictionary()}
     if name not in specs:
@@ -49,7 +51,7 @@ def through_console(
         raise InputError(f"Usage: flycube cmd {usage} --to SATELLITE --console DIR")
     if specs[name]["hazardous"] and not confirmed:
         raise InputError(f"{name} is hazardous: {specs[name]['summary']} Add --yes to queue it.")
-    args = {
+    args: dict[str, Any] = {
         arg["name"]: int(word)
         if arg["kind"] == "integer" and word.lstrip("-").isdecimal()
         else word
