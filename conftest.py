@@ -1,6 +1,7 @@
 """Fixtures shared by every package's tests."""
 
 import os
+import runpy
 import shutil
 from pathlib import Path
 
@@ -63,3 +64,17 @@ def rotctld():
     if program is None:
         _missing("rotctld is not installed; Debian has it in libhamlib-utils")
     return program
+
+
+@pytest.fixture
+def sshd(tmp_path_factory):
+    """OpenSSH on loopback: `.ssh`, `.ssh_options`, and `.node(id)` for a whole stand-in Pi."""
+    program = shutil.which("sshd") or shutil.which("sshd", path="/usr/sbin")
+    if program is None or shutil.which("ssh") is None:
+        _missing("OpenSSH is not installed; Debian has openssh-server and openssh-client")
+    if os.geteuid() == 0 and not Path("/run/sshd").is_dir():
+        _missing("sshd needs the empty folder /run/sshd when root starts it")
+    kit = runpy.run_path(str(ROOT / "hil_tests" / "tests" / "loopback_sshd.py"))
+    server = kit["LoopbackSshd"](program, tmp_path_factory.mktemp("sshd"))
+    yield server
+    server.close()
