@@ -28,12 +28,17 @@ def new_keys(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 
 
 def flash(
-    role: Annotated[str, typer.Option(help="satellite or ground.")],
+    role: Annotated[str | None, typer.Option(help="satellite or ground.")] = None,
     node_id: Annotated[
-        int, typer.Option("--id", help="0 for the ground; satellites count from 1.")
-    ],
-    keys: Keys,
-    drive: Annotated[Path, typer.Option(help="The board's drive, or an empty folder.")],
+        int | None, typer.Option("--id", help="0 for the ground; satellites count from 1.")
+    ] = None,
+    keys: Annotated[
+        Path | None, typer.Option(help="The folder that `flycube keys new` made.")
+    ] = None,
+    drive: Annotated[
+        Path | None,
+        typer.Option(help="The board's drive, or an empty folder. Default: the one mounted board."),
+    ] = None,
     overrides: Annotated[
         list[str] | None,
         typer.Option(
@@ -44,11 +49,31 @@ def flash(
         ),
     ] = None,
     extension: Extension = None,
+    backup: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where the files that are replaced are kept.")
+    ] = Path("flycube-backups"),
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check everything, and write nothing.")
+    ] = False,
+    uf2: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Install CircuitPython on a board in its bootloader."),
+    ] = None,
 ) -> None:
     """Write the firmware, drivers, identity and key to a board."""
+    if uf2:
+        if role or node_id is not None or keys or overrides or extension:
+            raise InputError("--uf2 takes only --drive and --dry-run. Flash the role afterwards.")
+        from flycube_tools.uf2 import flash_uf2
+
+        print(flash_uf2(uf2, drive, dry_run))
+        return
+    if role is None or node_id is None or keys is None:
+        raise InputError("Give either --role, --id and --keys, or --uf2.")
     from flycube_tools.flashing import flash_drive
 
-    print(*flash_drive(drive, role, node_id, keys, overrides or [], extension), sep="\n")
+    notes = flash_drive(drive, role, node_id, keys, overrides or [], extension, backup, dry_run)
+    print(*notes, sep="\n")
 
 
 def _command_list() -> str:

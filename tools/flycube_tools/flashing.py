@@ -1,19 +1,27 @@
 """`flycube flash`: checks the drive and the settings, then writes the image."""
 
+import errno
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from flycube_bus import settings as board_settings
-from flycube_ground.firmware_image import EXTENSION_FILE, build_image, write_image
+from flycube_ground.firmware_image import EXTENSION_FILE, Image, build_image
 from flycube_payload.errors import InputError
 from flycube_payload.link.keys import read_key
+from flycube_tools import drive_changes
+from flycube_tools.board_drives import check_drive, find_drive
 from flycube_tools.commanding import load_extension, parse_value
 
-_BOARD_IDS = ("pycubed_v05", "pycubed_mram_v05")
-_BACKUP_FOLDER = "before_flycube"
-_ENTRY_POINTS = ("boot.py", "boot.txt", "code.py", "code.txt", "safemode.py")
+_ROLES = ("satellite", "ground")
+#: CircuitPython may run these in place of ours.
+_RIVAL_ENTRY_POINTS = ("boot.txt", "code.txt", "safemode.txt")
+_READ_ONLY = (
+    "If the firmware owns the drive, docs/updates.md says how it gives it back. "
+    "Otherwise mount the drive so that you can write to it."
+)
 
 
 def flashed_settings(drive: Path) -> dict[str, Any]:
@@ -21,21 +29,7 @@ def flashed_settings(drive: Path) -> dict[str, Any]:
     try:
         return board_settings.resolve(json.loads(path.read_bytes()))
     except (ValueError, AttributeError) as error:
-        raise InputError(f"{path} cannot be used: {error}. Mend or delete it.") from None
-
-
-def _check_drive(drive: Path) -> None:
-    if not drive.is_dir():
-        raise InputError(f"{drive} is not a folder. Name the board's PYCUBED drive.")
-    boot_out = drive / "boot_out.txt"
-    if boot_out.is_file():
-        lines = boot_out.read_text(errors="replace").splitlines()
-        if not any(line.removeprefix("Board ID:").strip() in _BOARD_IDS for line in lines):
-            raise InputError(f"{boot_out} does not name a PyCubed v05 ({' or '.join(_BOARD_IDS)}).")
-    elif any(drive.iterdir()) and not (drive / board_settings.SETTINGS_FILE).is_file():
-        raise InputError(
-            f"{drive} has no boot_out.txt, so it is no board's drive, and is not empty."
-        )
+        raise InputError(f"{path} cannot be used: {error}. Flash the board again.") from None
 
 
 def _parse_settings(overrides: Sequence[str]) -> dict[str, Any]:
@@ -49,43 +43,102 @@ def _parse_settings(overrides: Sequence[str]) -> dict[str, Any]:
     return settings
 
 
+def _check_role(role: str) -> None:
+    if role == "power-logger":
+        raise InputError("The role power-logger is not in this release.")
+    if role not in _ROLES:
+        raise InputError(f"{role} is not a role. There are: {', '.join(_ROLES)}.")
+
+
+def files_in_the_way(image: Image) -> list[str]:
+    """What would run instead of the image. The drive's root is searched before lib/."""
+    modules = {Path(name).parts[1].removesuffix(".py") for name in image if name.startswith("lib/")}
+    shadows = [module + suffix for module in sorted(modules) for suffix in (".py", ".mpy")]
+    return [*_RIVAL_ENTRY_POINTS, *shadows]
+
+
+def _rehearse(changes: drive_changes.Changes) -> list[str]:
+    return [
+        *(f"Would back up and remove {name}" for name in changes.removals),
+        *(
+            f"Would {'back up and replace' if name in changes.displaced else 'write'} {name}"
+            for name in changes.writes
+        ),
+        f"Dry run: {len(changes.writes)} files differ on {changes.drive}. Nothing was written.",
+    ]
+
+
+def _write(changes: drive_changes.Changes, backups: Path, label: str) -> list[str]:
+    notes = []
+    if changes.displaced:
+        folder = drive_changes.back_up(changes, backups, label)
+        notes.append(f"Backed up {', '.join(changes.displaced)} in {folder}.")
+    try:
+        drive_changes.apply(changes)
+    except OSError as error:
+        # Windows only reveals a read-only drive here.
+        advice = _READ_ONLY if error.errno in (errno.EROFS, errno.EACCES) else "Flash again."
+        failure = f"Writing to {changes.drive} failed: {error.strerror}. {advice}"
+        raise InputError(" ".join([failure, *notes])) from None
+    except InputError as error:
+        raise InputError(" ".join([str(error), *notes])) from None
+    return [*notes, f"Wrote and verified {len(changes.writes)} files; the rest were up to date."]
+
+
+def _radio_notes(settings: dict[str, Any]) -> list[str]:
+    if missing := board_settings.missing_for_radio(settings):
+        return [f"The radio stays off until you --set {', '.join(missing)}."]
+    if settings["role"] == "satellite" and settings["silence_min"]:
+        return [
+            f"It keeps silent for {settings['silence_min']} minutes after each reset, as after "
+            "deployment. For the bench, --set silence_min=0."
+        ]
+    return []
+
+
 def flash_drive(
-    drive: Path,
+    drive: Path | None,
     role: str,
     node_id: int,
     keys: Path,
     overrides: Sequence[str],
     extension: Path | None,
+    backups: Path,
+    dry_run: bool = False,
 ) -> list[str]:
     """Returns what to tell the user. A board that is flashed again keeps its settings."""
-    _check_drive(drive)
+    _check_role(role)
+    drive = drive or find_drive()
+    board = check_drive(drive)
     was_flashed = (drive / board_settings.SETTINGS_FILE).is_file()
-    settings = flashed_settings(drive) if was_flashed else {}
+    notes = []
+    try:
+        settings = flashed_settings(drive) if was_flashed else {}
+    except InputError:
+        settings = {}
+        notes.append(f"{board_settings.SETTINGS_FILE} is damaged, so its settings are not kept.")
     settings |= _parse_settings(overrides) | {"role": role, "node_id": node_id}
     if extension:
         load_extension(extension)
     image = build_image(settings, read_key(keys), extension.read_bytes() if extension else None)
-    notes = []
-    foreign = [
-        n for n in (*_ENTRY_POINTS, EXTENSION_FILE) if (drive / n).exists() and not was_flashed
-    ]
-    if foreign:
-        write_image(
-            {f"{_BACKUP_FOLDER}/{n}": (drive / n).read_bytes() for n in foreign}, drive, sync=True
-        )
-        for name in foreign:
-            (drive / name).unlink()
-        notes.append(f"Moved {', '.join(foreign)} into {_BACKUP_FOLDER}/.")
-    write_image(image, drive, sync=True)
-    if not extension and (drive / EXTENSION_FILE).exists():
+    # Before the first flash, a file of that name is not meant for the bus.
+    unwanted = files_in_the_way(image) + ([] if was_flashed else [EXTENSION_FILE])
+    changes = drive_changes.plan(image, drive, unwanted)
+    if not os.access(drive, os.W_OK):
+        raise InputError(f"{drive} is read-only. {_READ_ONLY}")
+    drive_changes.check_space(changes)
+    if board_settings.KEY_FILE in changes.displaced:
+        notes.append(f"The board's present key is not the one in {keys}.")
+    if was_flashed and not extension and (drive / EXTENSION_FILE).exists():
         notes.append(f"The board still runs its {EXTENSION_FILE}. Delete that file to remove it.")
-    notes.append(f"Flashed {role} {node_id} on {drive}. Eject the drive, then reset the board.")
-    settings = board_settings.resolve(settings)
-    if missing := board_settings.missing_for_radio(settings):
-        notes.append(f"The radio stays off until you --set {', '.join(missing)}.")
-    elif role == "satellite" and settings["silence_min"]:
-        notes.append(
-            f"It keeps silent for {settings['silence_min']} minutes after each reset, as after "
-            "deployment. For the bench, --set silence_min=0."
+    if dry_run:
+        notes += _rehearse(changes)
+    else:
+        notes += _write(changes, backups, f"{role}-{node_id}")
+        then = (
+            "Eject the drive, then reset the board."
+            if board
+            else "That is a folder and no board: `flycube emulate --drive` boots it."
         )
-    return notes
+        notes.append(f"Flashed {role} {node_id} on {drive}. {then}")
+    return notes + _radio_notes(board_settings.resolve(settings))

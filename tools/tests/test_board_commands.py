@@ -31,7 +31,7 @@ def test_flashing_keeps_the_users_code_and_earlier_settings(flycube, drive):
     (drive / "code.py").write_text("mine")
     assert "radio stays off" in flycube.succeeds(*FLASH, "--set", "call_sign=TEST")
     flycube.succeeds(*FLASH)
-    assert (drive / "before_flycube" / "code.py").read_text() == "mine"
+    assert [p.read_text() for p in drive.parent.glob("flycube-backups/*/code.py")] == ["mine"]
     assert json.loads((drive / "flycube.json").read_text())["call_sign"] == "TEST"
 
 

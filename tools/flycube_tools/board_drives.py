@@ -1,0 +1,121 @@
+"""Finds a PyCubed's drive among the mounts, and reads what the board says about itself."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from flycube_bus.settings import SETTINGS_FILE
+from flycube_payload.errors import InputError
+
+BOOT_OUT = "boot_out.txt"
+BOOTLOADER_INFO = "INFO_UF2.TXT"
+MOUNT_ADVICE = (
+    "Use a USB cable that carries data and mount the drive; "
+    "on Linux without a desktop, `udisksctl mount -b /dev/disk/by-label/PYCUBED`."
+)
+_BOARD_IDS = ("pycubed_v05", "pycubed_mram_v05")
+#: FAT, as Linux, macOS and Windows name it. Reading other mounts could hang on a network share.
+_FAT = ("vfat", "msdos", "lifs", "fat", "fat12", "fat16", "fat32")
+
+
+@dataclass(frozen=True)
+class Board:
+    board_id: str
+    circuitpython: str
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _board(drive: Path) -> Board:
+    text = _text(drive / BOOT_OUT)
+    board_id = re.search(r"^Board ID:\s*(\S+)", text, re.MULTILINE)
+    version = re.search(r"CircuitPython (\S+)", text)
+    return Board(board_id[1] if board_id else "", version[1] if version else "of no known version")
+
+
+def _fat_mounts() -> list[Path]:
+    # Keyed by device, since one drive can be mounted in several places.
+    mounts = {
+        mount.device: Path(mount.mountpoint)
+        for mount in psutil.disk_partitions()
+        if mount.fstype.lower() in _FAT
+    }
+    return sorted(mounts.values())
+
+
+def is_bootloader(drive: Path) -> bool:
+    return "pycubed" in _text(drive / BOOTLOADER_INFO).lower()
+
+
+def mounted_boards() -> list[Path]:
+    """Known by content, since a label can be changed and Windows mounts by letter."""
+    return [drive for drive in _fat_mounts() if _board(drive).board_id.startswith("pycubed")]
+
+
+def mounted_bootloaders() -> list[Path]:
+    return [drive for drive in _fat_mounts() if is_bootloader(drive)]
+
+
+def _only(drives: list[Path], if_none: str) -> Path:
+    if not drives:
+        raise InputError(if_none)
+    if len(drives) > 1:
+        names = ", ".join(map(str, drives))
+        raise InputError(f"Several boards are mounted: {names}. Choose one with --drive.")
+    return drives[0]
+
+
+def find_drive() -> Path:
+    # A bootloader is returned so that `check_drive` can say what to do with it.
+    drives = mounted_boards() or mounted_bootloaders()
+    return _only(drives, f"No PYCUBED drive is mounted. {MOUNT_ADVICE} Or name it with --drive.")
+
+
+def find_bootloader() -> Path:
+    return _only(
+        mounted_bootloaders(),
+        "No PYCUBEDBOOT drive is mounted. Press the board's reset button twice, quickly.",
+    )
+
+
+def check_drive(drive: Path) -> Board | None:
+    """The board that the drive belongs to, or None for a folder that the emulator can boot."""
+    if not drive.is_dir():
+        raise InputError(f"{drive} is not a folder. Name the board's PYCUBED drive.")
+    if is_bootloader(drive):
+        raise InputError(
+            f"{drive} is a board in its bootloader. Press reset once, or install "
+            "CircuitPython 8.2 with `flycube flash --uf2 FILE`."
+        )
+    if not (drive / BOOT_OUT).is_file():
+        # An empty USB stick must not be handed the key.
+        if os.path.ismount(drive):
+            raise InputError(
+                f"{drive} has no {BOOT_OUT}, so it is no board's drive. A board writes that "
+                "file when it is reset."
+            )
+        if any(drive.iterdir()) and not (drive / SETTINGS_FILE).is_file():
+            raise InputError(
+                f"{drive} has no {BOOT_OUT}, so it is no board's drive, and is not empty."
+            )
+        return None
+    board = _board(drive)
+    if board.board_id not in _BOARD_IDS:
+        raise InputError(
+            f"{drive / BOOT_OUT} does not name a PyCubed v05 ({' or '.join(_BOARD_IDS)})."
+        )
+    if not board.circuitpython.startswith("8.2."):
+        raise InputError(
+            f"The board on {drive} runs CircuitPython {board.circuitpython}, and FLyCube needs "
+            f"8.2. Get that UF2 for {board.board_id} from circuitpython.org, press reset twice, "
+            "and run `flycube flash --uf2 FILE`."
+        )
+    return board
