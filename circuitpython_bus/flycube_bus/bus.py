@@ -72,6 +72,23 @@ class Bus:
         self._beacon_ms = random.randrange(1000, settings["beacon_s"] * 1000)
         self._identified_at = 0
         self._passes = 0
+        #: When unconfirmed firmware resets, which rolls it back.
+        self.trial_ends_ms: int | None = None
+
+    def allow_updates(self, mac: "Mac", slot: int, trial_s: int) -> None:
+        def load() -> None:
+            gc.collect()
+            from flycube_bus.update_commands import COMMANDS
+            from flycube_bus.updater import Updater
+
+            updater = Updater(self, mac, slot)
+            for command in COMMANDS:
+                self._dispatcher.add(command, getattr(updater, command.name))
+
+        self._dispatcher.load_updater = load
+        if trial_s:
+            # Nobody can confirm by radio during the silence that follows a reset.
+            self.trial_ends_ms = self.modes.silence_ms + trial_s * 1000
 
     # For handlers and extensions
 
@@ -214,6 +231,8 @@ class Bus:
 
     def _do_chores(self, now_ms: int) -> None:
         microcontroller.watchdog.feed()
+        if self.trial_ends_ms is not None and now_ms >= self.trial_ends_ms:
+            self.reset()
         self.modem.check(now_ms)
         self.modes.update(self.power.battery_mv(), now_ms)
         timed_in_s = self._dispatcher.run_timed()

@@ -27,6 +27,7 @@ _LAST_TICKET = 0xFFFF - 2 * frames.TICKET_WINDOW
 #: A jammed command can be recorded and sent later, but only for this long.
 _TICKET_LIFE_MS = 300000
 _MAX_LATE_S = 86400
+_UPDATE_OPCODES = range(16, 32)
 
 
 class Tickets:
@@ -53,6 +54,8 @@ class Dispatcher:
         self._results: list[tuple[bytes, int, bytes, int, bytes]] = []
         #: Whether the last command handled was new, and so proves that its sender is there.
         self.was_fresh = False
+        #: Adds the update commands, which take too much heap to load before they are wanted.
+        self.load_updater: Callable[[], None] | None = None
         self._ticket_ends_ms: int | None = None
         # The Pi has its own, or it could spend the ticket that the ground keeps for a silent board.
         self._usb_tickets = Tickets()
@@ -112,6 +115,14 @@ class Dispatcher:
                 _start_session(memory)
 
     def _run(self, opcode: int, args: bytes, at_s: int) -> "tuple[int, bytes]":
+        if opcode in _UPDATE_OPCODES and at_s:
+            return frames.REFUSED, b"an update cannot be timed"
+        if opcode in _UPDATE_OPCODES and self.load_updater:
+            try:
+                self.load_updater()
+            except Exception as error:
+                return frames.FAILED, repr(error).encode()[:100]
+            self.load_updater = None
         if opcode not in self._handlers:
             return frames.REFUSED, b"unknown opcode"
         command, handler = self._handlers[opcode]

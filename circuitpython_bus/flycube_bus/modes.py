@@ -30,7 +30,7 @@ class Modes:
         self._log_fault = log_fault
         self._low_mv: int = settings["low_battery_mv"]
         flies = self._flies = settings["role"] == "satellite"
-        self._silence_ms = settings["silence_min"] * _MINUTE_MS if flies else 0
+        self.silence_ms = settings["silence_min"] * _MINUTE_MS if flies else 0
         self._command_loss_ms: int = settings["command_loss_h"] * 60 * _MINUTE_MS if flies else 0
         self._battery_low = False
         self._settled = False
@@ -42,10 +42,10 @@ class Modes:
         if self.in_reset_loop:
             log_fault("reset_loop", "")
         if memory.deployed:
-            self._silence_ms = 0
+            self.silence_ms = 0
 
     def mode(self, now_ms: int) -> int:
-        if now_ms < self._silence_ms:
+        if now_ms < self.silence_ms:
             return BOOT
         if self._battery_low:
             return LOW_POWER
@@ -53,7 +53,7 @@ class Modes:
         return SAFE if self._memory.safe or (self.in_reset_loop and self._flies) else NOMINAL
 
     def may_transmit(self, now_ms: int) -> bool:
-        return now_ms >= self._silence_ms and not self._memory.inhibit_min
+        return now_ms >= self.silence_ms and not self._memory.inhibit_min
 
     def inhibit_min(self, now_ms: int) -> int:
         return max(0, (self._inhibit_ends_ms - now_ms + _MINUTE_MS - 1) // _MINUTE_MS)

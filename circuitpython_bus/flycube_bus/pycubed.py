@@ -11,10 +11,8 @@ from binascii import unhexlify
 
 import board
 import digitalio
-import microcontroller
 import sdcardio
 import usb_cdc
-from watchdog import WatchDogMode
 
 from flycube_bus import settings as board_settings
 from flycube_bus.bus import Bus
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
 
 EXTENSION_FILE = "extension.py"
 _KEY_BYTES = 16
-_WATCHDOG_S = 16
 _SD_HZ = 4000000
 
 
@@ -61,8 +58,8 @@ class RadioSocket:
         return radio
 
 
-def _read_key() -> bytes:
-    with open(board_settings.KEY_FILE) as file:
+def _read_key(root: str) -> bytes:
+    with open(root + board_settings.KEY_FILE) as file:
         try:
             key = unhexlify(json.load(file)["key"])
         except (ValueError, KeyError, TypeError):
@@ -79,19 +76,32 @@ def _install_extension(bus: Bus) -> None:
     extension.install(bus)
 
 
-def start() -> Bus:
-    microcontroller.watchdog.timeout = _WATCHDOG_S
-    microcontroller.watchdog.mode = WatchDogMode.RESET
+def _has_extension(root: str) -> bool:
+    """An update removes an extension by blanking its file."""
+    try:
+        with open(root + EXTENSION_FILE, "rb") as file:
+            return file.read(512) != b"\n" * 512
+    except OSError:
+        return False
+
+
+def start(slot: int, root: str, trial_s: int) -> Bus:
+    """The loader calls this, with the watchdog running, so no update may change its arguments."""
     random.seed(int.from_bytes(os.urandom(3), "big"))
-    with open(board_settings.SETTINGS_FILE) as file:
+    with open(root + board_settings.SETTINGS_FILE) as file:
         settings = board_settings.resolve(json.load(file))
-    mac = Cmac(_read_key()).digest
+    mac = Cmac(_read_key(root)).digest
     if board_settings.missing_for_radio(settings):
         bus = Bus(settings, mac, usb_cdc.data, None, None)
     else:
         socket = RadioSocket(settings["en_rf_on"] == "high")
         bus = Bus(settings, mac, usb_cdc.data, socket.open, socket.interrupt)
+    bus.allow_updates(mac, slot, trial_s)
+    if settings["bench"] == "yes":
+        from flycube_bus.bench import Bench
+
+        Bench(bus)
     # The extension is the likeliest cause of a reset loop.
-    if EXTENSION_FILE in os.listdir() and not bus.modes.in_reset_loop:
+    if _has_extension(root) and not bus.modes.in_reset_loop:
         bus.guarded(lambda: _install_extension(bus))
     return bus

@@ -29,6 +29,7 @@ FIELDS = (
     (Field("silence_min", "H", 0, 1440), 30),
     (Field("command_loss_h", "H", 0, 8760), 168),
     (Field("low_battery_mv", "H", 5000, 8000), 6000),
+    (Field("bench", choices=("no", "yes")), "no"),
 )
 
 

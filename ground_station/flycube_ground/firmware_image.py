@@ -8,10 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from flycube_bus import settings as board_settings
+from flycube_bus import slots
+from flycube_ground.update_image import EXTENSION_FILE as EXTENSION_FILE
+from flycube_ground.update_image import build_number, padded, slot_files
 from flycube_payload.errors import InputError
 from flycube_payload.link.keys import Key
 
-EXTENSION_FILE = "extension.py"
+#: The loader's own copy of flycube_bus/slots.py.
+LOADER_MODULE = "flycube_slots.py"
+#: Room for an extension that a later update brings.
+_EXTENSION_SECTORS = 8
 _DRIVERS = {
     "adafruit-circuitpython-rfm9x": "adafruit_rfm9x.py",
     "adafruit-circuitpython-ina260": "adafruit_ina260.py",
@@ -34,7 +40,19 @@ def _common_files() -> Image:
     for prefix, folder in folders.items():
         sources = sorted(folder.iterdir(), key=lambda file: (file.name == "code.py", file.name))
         files |= {prefix + f.name: f.read_bytes() for f in sources if f.name.endswith(".py")}
-    return files
+    return {LOADER_MODULE: files["lib/flycube_bus/slots.py"]} | files
+
+
+def _second_slot(image: Image) -> Image:
+    """A copy with room to grow, so that updates need not allocate, and records that ignore it."""
+    files = slot_files(image) | {board_settings.KEY_FILE: image[board_settings.KEY_FILE]}
+    spare = {
+        slots.ROOTS[1] + name: padded(content, _EXTENSION_SECTORS if name == EXTENSION_FILE else 1)
+        for name, content in files.items()
+    }
+    first = slots.pack_record(slots.CONFIRMED, 0, build_number(image))
+    records = first.ljust(slots.RECORD_SPACING, b"\0") + slots.pack_record(slots.EMPTY, 0, 0)
+    return spare | {slots.RECORDS_FILE: records}
 
 
 def build_image(settings: dict[str, Any], key: Key, extension: bytes | None = None) -> Image:
@@ -49,7 +67,9 @@ def build_image(settings: dict[str, Any], key: Key, extension: bytes | None = No
     }
     if extension is not None:
         image[EXTENSION_FILE] = extension
-    return image | _common_files()
+    image |= _common_files()
+    loader = {"code.py": image.pop("code.py")}
+    return image | _second_slot(image) | loader
 
 
 def write_image(image: Image, drive: Path, sync: bool = False) -> None:

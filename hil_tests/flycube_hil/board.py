@@ -11,6 +11,7 @@ from flycube_hil.chips.power_monitors import Adm1176, I2cChip, Ina260
 from flycube_hil.chips.sx127x import Sx127x
 from flycube_hil.clock import VirtualLoop
 from flycube_hil.core_modules import core_modules
+from flycube_hil.drive import Storage
 from flycube_hil.interpreter import Interpreter
 from flycube_hil.peripherals import Nvm, Pin, Spi, Watchdog
 from flycube_hil.processor import Processor
@@ -55,6 +56,7 @@ class Board:
         self.radio = Sx127x(node_id, air, self.processor)
         self.usb = Usb(self.processor)
         self.nvm = Nvm(self.processor)
+        self.storage = Storage(drive, self.processor, self.reset)
         self.watchdog = Watchdog(self.processor, self.reset)
         self.pins = {name: Pin(name) for name in (*HAZARDOUS_PINS, *_OTHER_PINS.split())}
         self.spi = Spi(self.processor, {self.pins["RF1_CS"]: self.radio})
@@ -113,6 +115,7 @@ class Board:
     def power_off(self) -> None:
         self.processor.halt()
         self.watchdog.power_off()
+        self.storage.power_off()
         self.usb.enumerate(False)
         self.usb.timeout = self.usb.write_timeout = None
         self.usb_data_enabled = False
@@ -128,11 +131,14 @@ class Board:
             self._run("safemode.py")
             return
         self._run("boot.py")
+        self.storage.usb_started = True
         self.usb.enumerate(self.usb_data_enabled)
         self._run("code.py")
 
     def _run(self, file_name: str) -> None:
-        self.interpreter = Interpreter(self.drive, core_modules(self), self._patch, self.console)
+        self.interpreter = Interpreter(
+            self.drive, core_modules(self), self._patch, self.console, self.storage.open
+        )
         try:
             self.interpreter.run(file_name)
         except Exception:

@@ -40,6 +40,7 @@ def core_modules(board: "Board") -> dict[str, Any]:
         "microcontroller": Module(nvm=board.nvm, watchdog=board.watchdog, reset=board.reset),
         "micropython": Module(const=lambda value: value),
         "os": Module(
+            mkdir=board.storage.mkdir,
             urandom=board.entropy.randbytes,
             listdir=lambda name="": sorted(
                 p.name for p in (board.drive / name.lstrip("/")).iterdir()
@@ -47,12 +48,14 @@ def core_modules(board: "Board") -> dict[str, Any]:
         ),
         "random": _part_of(Random(0), "choice getrandbits randint random randrange seed uniform"),
         "sdcardio": Module(SDCard=board.start_sd_card),
+        "storage": Module(remount=board.storage.remount, getmount=lambda path: board.storage),
         "struct": _part_of(struct, "calcsize pack pack_into unpack unpack_from"),
         "supervisor": Module(
             ticks_ms=board.ticks_ms,
             runtime=Module(safe_mode_reason=board.safe_mode_reason or reasons.NONE),
             SafeModeReason=reasons,
         ),
+        "sys": Module(path=["", "/", ".frozen", "/lib"]),
         "time": Module(sleep=processor.sleep, monotonic=lambda: board.uptime_ms() / 1000),
         "usb_cdc": usb_cdc,
         "watchdog": Module(WatchDogMode=Module(RESET="RESET")),

@@ -3,7 +3,6 @@
 import __future__
 
 import builtins
-import errno
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import metadata
@@ -35,14 +34,16 @@ class Interpreter:
         core: dict[str, Any],
         patch: Callable[[ModuleType], None],
         console: list[str],
+        open_file: Callable[..., IO[Any]],
     ) -> None:
         """`core` holds the built-in modules; nothing else of the host's can be imported."""
         self._drive = drive
         self._patch = patch
+        self._homes: dict[str, Path] = {}
         self.modules: dict[str, Any] = dict(core)
         self._builtins = _BOARD_BUILTINS | {
             "__import__": self._import,
-            "open": self._open,
+            "open": open_file,
             "print": lambda *values: console.append(" ".join(map(str, values))),
         }
 
@@ -54,11 +55,6 @@ class Interpreter:
     def _execute(self, module: ModuleType, source: bytes, file_name: str) -> None:
         vars(module)["__builtins__"] = self._builtins
         exec(_compiled(source, file_name), vars(module))
-
-    def _open(self, name: str, mode: str = "r") -> IO[Any]:
-        if mode not in ("r", "rb"):
-            raise OSError(errno.EROFS, "Read-only filesystem")
-        return (self._drive / name.lstrip("/")).open(mode)
 
     def _import(
         self,
@@ -94,8 +90,13 @@ class Interpreter:
     def _find(self, name: str) -> tuple[bytes, str]:
         stem = name.replace(".", "/")
         frozen = name.startswith(_FROZEN)
-        for folder in [_frozen_folder()] if frozen else [self._drive, self._drive / "lib"]:
+        folders = [self._drive / entry.lstrip("/") for entry in self.modules["sys"].path]
+        if home := self._homes.get(name.rpartition(".")[0]):
+            # A package's modules come from where it was found, and never from another slot.
+            folders = [home]
+        for folder in [_frozen_folder()] if frozen else folders:
             for file_name in (f"{stem}.py", f"{stem}/__init__.py"):
                 if (path := folder / file_name).is_file():
+                    self._homes[name] = folder
                     return path.read_bytes(), file_name
         raise ImportError(f"no module named '{name}'")

@@ -64,7 +64,7 @@ class BusPort:
     """Does no I/O itself: a transport calls `attach`, `feed` and `detach`."""
 
     def __init__(self, key: Key) -> None:
-        self._key = key
+        self.key = key
         self._write: Callable[[bytes], object] | None = None
         self._parser = serial_frames.Parser()
         self._scratch = memoryview(bytearray(serial_frames.MAX_SIZE))
@@ -170,7 +170,7 @@ class BusPort:
         """Queue a frame. The future is done when the frame starts on the air, or is dropped."""
         node_id = self.node_id or 0
         frame = bytes((to, node_id, kind)) + body
-        frame += self._key.mac(memoryview(frame))[: frames.TAG_SIZE]
+        frame += self.key.mac(memoryview(frame))[: frames.TAG_SIZE]
         message = bytes((access, rate, rate if listen_rate is None else listen_rate)) + frame
         return self._queue(message, needs_credit=to != node_id)
 
@@ -234,7 +234,7 @@ class BusPort:
         if kind == serial_frames.STATE and len(body) == _STATE.size:
             self._take_state(BusState(*_STATE.unpack(body)))
         elif kind == serial_frames.HEARD and frames.is_authentic(
-            body[_HEARD.size :], self._key.mac
+            body[_HEARD.size :], self.key.mac
         ):
             rate, snr_quarter_db = _HEARD.unpack_from(body)
             frame = bytes(body[_HEARD.size : -frames.TAG_SIZE])

@@ -114,6 +114,10 @@ class Commander:
         """Runs nothing, and waits for ever unless the board is in reach and shares our key."""
         return (await self._ask(node_id, Ticket(bytes(6), 0), 0, 0, b"")).ticket
 
+    def mac(self, message: memoryview) -> bytes:
+        """The code of `message` under the key that commands are sealed with."""
+        return self._port.key.mac(message)
+
     def new_request(self) -> bytes:
         return self._random.randbytes(4)
 
