@@ -1,5 +1,6 @@
 """`flycube flash`: checks the drive and the settings, then writes the image."""
 
+import contextlib
 import errno
 import json
 import os
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from flycube_bus import settings as board_settings
+from flycube_bus import slots
 from flycube_ground.firmware_image import EXTENSION_FILE, Image, build_image
 from flycube_payload.errors import InputError
 from flycube_payload.link.keys import read_key
@@ -19,20 +21,34 @@ _ROLES = ("satellite", "ground")
 #: CircuitPython may run these in place of ours.
 _RIVAL_ENTRY_POINTS = ("boot.txt", "code.txt", "safemode.txt")
 _READ_ONLY = (
-    "If the firmware owns the drive, docs/updates.md says how it gives it back. "
-    "Otherwise mount the drive so that you can write to it."
+    "The firmware owns the drive during an update, and gives it back at the next reset: press "
+    "reset or send `flycube cmd reset --yes`. Then mount the drive so that you can write to it."
 )
 
 
+def running_slot(drive: Path) -> Path:
+    """The folder whose firmware, settings and key the board boots. Updates change which."""
+    # The loader's own code decides, and it reads from the working folder.
+    with contextlib.chdir(drive):
+        return drive / slots.ROOTS[slots.confirmed_slot()]
+
+
+def _kept_extension(drive: Path) -> bytes | None:
+    path = running_slot(drive) / EXTENSION_FILE
+    content = path.read_bytes() if path.is_file() else b""
+    # A slot with no extension may hold a blank file, as room for one.
+    return content if content.strip() else None
+
+
 def flashed_settings(drive: Path) -> dict[str, Any]:
-    path = drive / board_settings.SETTINGS_FILE
+    path = running_slot(drive) / board_settings.SETTINGS_FILE
     try:
         return board_settings.resolve(json.loads(path.read_bytes()))
     except (ValueError, AttributeError) as error:
         raise InputError(f"{path} cannot be used: {error}. Flash the board again.") from None
 
 
-def _parse_settings(overrides: Sequence[str]) -> dict[str, Any]:
+def parse_settings(overrides: Sequence[str]) -> dict[str, Any]:
     known = {field.name: field for field, _ in board_settings.FIELDS[2:]}
     settings = {}
     for override in overrides:
@@ -72,7 +88,7 @@ def _write(changes: drive_changes.Changes, backups: Path, label: str) -> list[st
     notes = []
     if changes.displaced:
         folder = drive_changes.back_up(changes, backups, label)
-        notes.append(f"Backed up {', '.join(changes.displaced)} in {folder}.")
+        notes.append(f"The files that are replaced have been copied to {folder}.")
     try:
         drive_changes.apply(changes)
     except OSError as error:
@@ -117,20 +133,25 @@ def flash_drive(
     except InputError:
         settings = {}
         notes.append(f"{board_settings.SETTINGS_FILE} is damaged, so its settings are not kept.")
-    settings |= _parse_settings(overrides) | {"role": role, "node_id": node_id}
+    settings |= parse_settings(overrides) | {"role": role, "node_id": node_id}
+    source = None
     if extension:
         load_extension(extension)
-    image = build_image(settings, read_key(keys), extension.read_bytes() if extension else None)
+        source = extension.read_bytes()
     # Before the first flash, a file of that name is not meant for the bus.
-    unwanted = files_in_the_way(image) + ([] if was_flashed else [EXTENSION_FILE])
-    changes = drive_changes.plan(image, drive, unwanted)
+    elif was_flashed and (source := _kept_extension(drive)):
+        path = running_slot(drive) / EXTENSION_FILE
+        notes.append(f"The board keeps its extension. To remove it, delete {path} before flashing.")
+    image = build_image(settings, read_key(keys), source)
+    changes = drive_changes.plan(image, drive, [*files_in_the_way(image), EXTENSION_FILE])
     if not os.access(drive, os.W_OK):
         raise InputError(f"{drive} is read-only. {_READ_ONLY}")
     drive_changes.check_space(changes)
-    if board_settings.KEY_FILE in changes.displaced:
+    old_key = running_slot(drive) / board_settings.KEY_FILE
+    if old_key.is_file() and old_key.read_bytes().strip() != image[old_key.name].strip():
         notes.append(f"The board's present key is not the one in {keys}.")
-    if was_flashed and not extension and (drive / EXTENSION_FILE).exists():
-        notes.append(f"The board still runs its {EXTENSION_FILE}. Delete that file to remove it.")
+    if settings.get("bench") == "yes":
+        notes.append("It accepts bench-only commands. Before flight, --set bench=no.")
     if dry_run:
         notes += _rehearse(changes)
     else:

@@ -8,10 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from flycube_bus import slots
 from flycube_ground.keys import new_key
 from flycube_payload.errors import InputError
 from flycube_tools import drive_changes
-from flycube_tools.flashing import flash_drive
+from flycube_tools.flashing import flash_drive, running_slot
 from flycube_tools.uf2 import flash_uf2
 
 
@@ -95,7 +96,7 @@ def test_the_power_logger_is_refused_by_name(flash):
 def test_only_what_differs_is_written_and_what_it_displaces_is_kept(plug, flash, tmp_path, mocker):
     drive = plug()
     flash()
-    old_key = (drive / "flycube.key").read_bytes()
+    old_keys = {name: data for name, data in files(drive).items() if name.endswith(".key")}
     mine = {"code.py": b"a", "code.txt": b"b", "adafruit_rfm9x.mpy": b"c"}
     for name, content in (mine | {"notes.txt": b"d"}).items():
         (drive / name).write_bytes(content)
@@ -109,10 +110,10 @@ def test_only_what_differs_is_written_and_what_it_displaces_is_kept(plug, flash,
 
     write = mocker.spy(drive_changes, "write_image")
     assert "present key is not" in flash(keys="other")
-    assert set(write.call_args.args[0]) == {"flycube.key", "code.py"}
+    assert set(write.call_args.args[0]) == {"flycube.key", "slot1/flycube.key", "code.py"}
     assert set(before) - set(files(drive)) == {"code.txt", "adafruit_rfm9x.mpy"}
     [backup] = (tmp_path / "backups").iterdir()
-    assert files(backup) == mine | {"flycube.key": old_key, ".gitignore": b"*\n"}
+    assert files(backup) == mine | old_keys | {".gitignore": b"*\n"}
     if os.name == "posix":
         assert (backup / "flycube.key").stat().st_mode & 0o077 == 0
 
@@ -123,6 +124,21 @@ def test_damaged_settings_do_not_block_flashing(plug, flash, damage):
     (drive / "flycube.json").write_bytes(damage)
     assert "damaged" in flash(drive, "call_sign=TEST")
     assert json.loads((drive / "flycube.json").read_text())["call_sign"] == "TEST"
+
+
+def test_an_updated_board_keeps_the_settings_and_extension_that_it_ran(plug, flash):
+    drive = plug()
+    flash(drive, "call_sign=OLD")
+    settings = drive / "slot1" / "flycube.json"
+    settings.write_text(settings.read_text().replace("OLD", "NEW"))
+    (drive / "slot1" / "extension.py").write_text("updated")
+    with (drive / slots.RECORDS_FILE).open("r+b") as records:
+        records.seek(slots.RECORD_SPACING)
+        records.write(slots.pack_record(slots.CONFIRMED, 1, 0))
+    assert "keeps its extension" in flash(drive)
+    assert running_slot(drive) == drive
+    assert json.loads((drive / "flycube.json").read_text())["call_sign"] == "NEW"
+    assert (drive / "extension.py").read_text() == "updated"
 
 
 def test_space_is_counted_in_clusters(tmp_path, mocker):
@@ -143,10 +159,10 @@ def test_a_failed_write_is_noticed_and_names_the_backup(plug, flash, mocker):
     real = drive_changes.write_image
     write = mocker.patch.object(drive_changes, "write_image")
     write.side_effect = OSError(errno.EROFS, "Read-only file system")
-    with pytest.raises(InputError, match=r"firmware owns the drive.*Backed up code\.py"):
+    with pytest.raises(InputError, match=r"firmware owns the drive.*copied to"):
         flash()
     write.side_effect = lambda image, drive, sync: real(image | {"boot.py": b"torn"}, drive)
-    with pytest.raises(InputError, match=r"^boot\.py read back wrongly.*Backed up code\.py"):
+    with pytest.raises(InputError, match=r"^boot\.py read back wrongly.*copied to"):
         flash()
 
 

@@ -1,0 +1,1 @@
+"""`flycube doctor`: what is wrong between this computer and its boards, and how to mend it."""
