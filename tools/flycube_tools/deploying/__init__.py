@@ -1,0 +1,1 @@
+"""`flycube deploy`: puts the payload on the Pis of a bench file."""
