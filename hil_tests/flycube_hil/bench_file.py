@@ -142,7 +142,8 @@ def _explain(detail: ErrorDetails) -> str:
     if detail["type"] == "missing":
         return f"{key} is missing."
     if detail["type"] == "extra_forbidden":
-        table = {1: BenchFile, 2: BenchRadio, 3: BenchNode}[len(detail["loc"])]
+        tables: dict[int, type[_Table]] = {1: BenchFile, 2: BenchRadio, 3: BenchNode}
+        table = tables[len(detail["loc"])]
         allowed = [name for name in table.model_fields if name != "id"]
         return f"{key} is not a setting. Allowed there: {', '.join(allowed)}."
     reason = detail["msg"].removeprefix("Value error, ").replace("Input should", "should")
