@@ -39,6 +39,7 @@ def serve_boards(
         # These boards hold a real key, so their sessions must never repeat.
         int.from_bytes(os.urandom(16)),
         key=read_key(keys),
+        settings={"bench": "yes"},
         drives=flashed,
         loop=loop,
         with_hosts=False,

@@ -21,6 +21,10 @@ _WRITE_S = 1.0
 _OWNER = "owner"
 
 
+class WrongKey(InputError):
+    """The board is there, but does not accept our key."""
+
+
 def _open(name: str) -> serial.Serial:
     # Opening raises DTR, which the board needs. Never 1200 baud: that calls the bootloader.
     device = serial.Serial(None, 115200, timeout=_READ_S, write_timeout=_WRITE_S, exclusive=True)
@@ -82,7 +86,7 @@ async def _greet(endpoint: Endpoint, port: str, keys: Path) -> None:
         if endpoint.port.other_board is not None:
             raise InputError(f"{endpoint.port.trouble()} The store is that node's.") from None
         if endpoint.port.state:
-            raise InputError(
+            raise WrongKey(
                 f"The board on {port} was flashed with another key than {keys}."
             ) from None
         raise InputError(

@@ -1,0 +1,1 @@
+"""The tests that `flycube hil` runs on any bench."""

@@ -1,0 +1,1 @@
+"""The pytest plugin, and the bench that it hands to tests."""

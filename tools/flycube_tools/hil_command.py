@@ -1,0 +1,46 @@
+"""`flycube hil`: the acceptance suite, run by pytest on a bench."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flycube_payload.errors import InputError
+
+
+def hil(
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[BENCH] [PYTEST ARGS]...")
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The folder for report.html and junit.xml.")] = Path(
+        "runs/hil"
+    ),
+) -> None:
+    """Run the acceptance tests on a bench file's boards, or on emulated ones."""
+    rest = list(arguments or [])
+    options = []
+    if rest and not rest[0].startswith("-"):
+        from flycube_hil.bench_file import load_bench
+
+        # Read here, so that a mistake in it is one line and not a page of errors.
+        load_bench(Path(rest[0]))
+        options.append(f"--bench-file={rest.pop(0)}")
+    elif late := [word for word in rest if word.endswith(".toml")]:
+        raise InputError(f"Name the bench file first: flycube hil {late[0]} ...")
+    out.mkdir(parents=True, exist_ok=True)
+    import pytest
+
+    from flycube_hil import acceptance
+
+    suite = Path(acceptance.__file__).parent
+    # The suite must not pick up the settings or conftest.py of wherever it is installed.
+    options += ["-c", os.devnull, f"--rootdir={suite}", f"--confcutdir={suite}"]
+    options += ["-p", "no:cacheprovider", "-ra", "--tb=line"]
+    options += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]  # FLyCube is imported already.
+    options += [f"--bench-out={out}", f"--junitxml={out / 'junit.xml'}"]
+    raise typer.Exit(int(pytest.main([str(suite), *options, *rest])))
+
+
+def register(app: typer.Typer) -> None:
+    app.command(context_settings={"ignore_unknown_options": True})(hil)
