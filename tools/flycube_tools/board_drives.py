@@ -14,7 +14,7 @@ BOOT_OUT = "boot_out.txt"
 BOOTLOADER_INFO = "INFO_UF2.TXT"
 MOUNT_ADVICE = (
     "Use a USB cable that carries data and mount the drive; "
-    "on Linux without a desktop, `udisksctl mount -b /dev/disk/by-label/PYCUBED`."
+    "on Linux without a desktop, `sudo mount -m -o uid=$UID,sync -L PYCUBED /media/PYCUBED`."
 )
 _BOARD_IDS = ("pycubed_v05", "pycubed_mram_v05")
 #: FAT, as Linux, macOS and Windows name it. Reading other mounts could hang on a network share.
