@@ -15,6 +15,7 @@ from flycube_payload.errors import InputError
 from flycube_payload.store import StoreFull
 from flycube_tools import board_commands, contacts_command, data_commands, orbit_commands
 from flycube_tools.console import command as console_command
+from flycube_tools.deploying import command as deploy_command
 from flycube_tools.doctor import command as doctor_command
 
 # Otherwise typer 0.20 loads rich for plain help too, and prints its markup escapes.
@@ -156,6 +157,7 @@ board_commands.register(app)
 console_command.register(app)
 contacts_command.register(app)
 data_commands.register(app)
+deploy_command.register(app)
 doctor_command.register(app)
 orbit_commands.register(app)
 
