@@ -13,7 +13,13 @@ import typer.core
 
 from flycube_payload.errors import InputError
 from flycube_payload.store import StoreFull
-from flycube_tools import board_commands, contacts_command, data_commands, orbit_commands
+from flycube_tools import (
+    board_commands,
+    contacts_command,
+    data_commands,
+    hil_command,
+    orbit_commands,
+)
 from flycube_tools.console import command as console_command
 from flycube_tools.deploying import command as deploy_command
 from flycube_tools.doctor import command as doctor_command
@@ -159,6 +165,7 @@ contacts_command.register(app)
 data_commands.register(app)
 deploy_command.register(app)
 doctor_command.register(app)
+hil_command.register(app)
 orbit_commands.register(app)
 
 
