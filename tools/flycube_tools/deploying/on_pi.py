@@ -11,6 +11,7 @@ import subprocess
 import sys
 import sysconfig
 import tarfile
+from collections.abc import Sequence
 from pathlib import Path
 
 SERVICE = "flycube-payload.service"
@@ -104,21 +105,36 @@ def install_service(root: Path, release: Path) -> None:
     sudo("systemctl", "enable", SERVICE)
 
 
-def flash_board(root: Path, release: Path, silent: bool) -> str:
+def flash_board(root: Path, release: Path, radio: Sequence[str]) -> str:
     options = json.loads((release / "release.json").read_bytes())["flash"]
     options += [f"--keys={release / 'keys'}", f"--backup={root / 'backups'}"]
-    options += ["--set=call_sign="] if silent else []
+    options += [f"--set={setting}" for setting in radio]
     python = release / "venv" / "bin" / "python"
     return run("Flashing the board", python, "-P", "-m", "flycube_tools", "flash", *options)
 
 
-def activate(root: Path, release: Path, flash: bool, silent: bool = False) -> str:
+def restart_board(release: Path, old: Path | None) -> str:
+    """A board runs its old settings and key until it is reset, so the old key commands that."""
+    port = json.loads((release / "release.json").read_bytes())["port"]
+    command = ("-P", "-m", "flycube_tools", "cmd", "reset", "--yes", f"--port={port}")
+    python = release / "venv" / "bin" / "python"
+    attempt = subprocess.run(
+        [python, *command, f"--keys={(old or release) / 'keys'}"], capture_output=True
+    )
+    if attempt.returncode:
+        return "The board took no reset command. It runs what it ran before until you press reset."
+    return "The board was reset, and runs the new firmware."
+
+
+def activate(root: Path, release: Path, flash: bool, radio: Sequence[str] = ()) -> str:
     current = root / "current"
     old = current.resolve() if current.exists() else None
     if old:
         sudo("systemctl", "stop", SERVICE)
     try:
-        notes = flash_board(root, release, silent) if flash else ""
+        notes = (
+            flash_board(root, release, radio) + "\n" + restart_board(release, old) if flash else ""
+        )
         install_service(root, release)
     except BaseException:
         if old:
@@ -146,11 +162,11 @@ def install(root: Path, name: str, flash: str) -> None:
     print(f"started {name}.\n{notes}")
 
 
-def rollback(root: Path, flash: str, silent: str) -> None:
+def rollback(root: Path, flash: str, *radio: str) -> None:
     if not (root / "previous").exists():
         sys.exit("there is no previous release to return to.")
     release = (root / "previous").resolve()
-    notes = activate(root, release, bool(flash), bool(silent))
+    notes = activate(root, release, bool(flash), radio)
     print(f"returned to {release.name}.\n{notes}")
 
 
