@@ -3,6 +3,7 @@
 import gc
 import random
 import struct
+import sys
 
 import microcontroller
 
@@ -77,7 +78,11 @@ class Bus:
 
     def allow_updates(self, mac: "Mac", slot: int, trial_s: int) -> None:
         def load() -> None:
-            gc.collect()
+            for name in ("slots", "update_commands", "slot_files", "updater"):
+                # A module that ran out of heap as it loaded stays behind, half made.
+                sys.modules.pop("flycube_bus." + name, None)
+                gc.collect()
+                __import__("flycube_bus." + name)
             from flycube_bus.update_commands import COMMANDS
             from flycube_bus.updater import Updater
 

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 BLANK = b"\n" * SECTOR
 PARTS, PART_SIZE = 3, 171
 SUMS_AT_ONCE = 32
+READ_SIZE = 224
+#: What a slot holds beside lib/ and its key.
+ROOT_FILES = ("flycube.json", "extension.py")
 
 
 class Raw(Field):
@@ -88,4 +91,9 @@ TRY = Command(
     22, "update_try", "Verify the spare slot, and boot it once.", args=(_BUILD, TRIAL_S)
 )  # fmt: skip
 CONFIRM = Command(23, "update_confirm", "Keep the firmware on trial.", args=(_BUILD,))
-COMMANDS = (STATUS, OPEN, FILE, SUMS, WRITE, KEY, TRY, CONFIRM)
+READ = Command(
+    24, "update_read", "Read a file of the running slot; past its end come newlines.",
+    args=(Field("file", choices=ROOT_FILES), Field("offset", "I")),
+    reply=(Raw("data", "%ds" % READ_SIZE),),
+)  # fmt: skip
+COMMANDS = (STATUS, OPEN, FILE, SUMS, WRITE, KEY, TRY, CONFIRM, READ)

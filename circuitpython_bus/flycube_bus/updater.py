@@ -13,7 +13,16 @@ import storage
 from flycube_bus import slot_files, slots
 from flycube_bus.fields import Refusal
 from flycube_bus.settings import KEY_FILE
-from flycube_bus.update_commands import BLANK, PART_SIZE, PARTS, SUMS_AT_ONCE, build_of, masked
+from flycube_bus.update_commands import (
+    BLANK,
+    PART_SIZE,
+    PARTS,
+    READ_SIZE,
+    ROOT_FILES,
+    SUMS_AT_ONCE,
+    build_of,
+    masked,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,8 +30,6 @@ if TYPE_CHECKING:
 
     from flycube_bus.bus import Bus
     from flycube_bus.frames import Mac
-
-_ROOT_FILES = ("flycube.json", "extension.py")
 
 
 def _write_record(slot: int, state: int, generation: int, build: int) -> None:
@@ -65,14 +72,23 @@ class Updater:
         self._sectors = 0
 
     def _restart(self, request: bytes) -> None:
-        self._state = "restarting"
         if request:
             microcontroller.nvm[slots.REQUEST_AT : slots.REQUEST_END] = request
+        self._state = "restarting"
         self._bus.after_reply(self._bus.reset)
 
     def update_status(self) -> "list[Any]":
         spare = ("empty", "rolled_back", "previous")[slots.read_record(1 - self._slot)[0]]
         return [self._slot, self._state, slots.read_record(self._slot)[2], spare]
+
+    def update_read(self, name: str, offset: int) -> "list[bytes]":
+        try:
+            with open(slots.ROOTS[self._slot] + name, "rb") as file:
+                file.seek(offset)
+                data = file.read(READ_SIZE)
+        except OSError:
+            data = b""
+        return [data + BLANK[: READ_SIZE - len(data)]]
 
     def update_open(self) -> None:
         if self._state != "open":
@@ -90,7 +106,7 @@ class Updater:
     def update_file(self, name: str, sectors: int, packed_crc: bytes) -> "list[str]":
         self._require("open")
         # The first slot shares the root with the loader, which must never change.
-        if name not in _ROOT_FILES and (not name.startswith("lib/") or ".." in name):
+        if name not in ROOT_FILES and (not name.startswith("lib/") or ".." in name):
             raise Refusal("%s is not part of a slot" % name)
         self._close_file()
         crc = struct.unpack(">I", packed_crc)[0]

@@ -8,7 +8,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.ciphers.algorithms import AES
 from cryptography.hazmat.primitives.cmac import CMAC
 
-from flycube_bus import dictionary
+from flycube_bus import dictionary, update_commands
 from flycube_hil.constellation import Constellation
 from flycube_payload.link.keys import Key
 from flycube_payload.store import Store
@@ -21,14 +21,16 @@ TYPES = {">B": "u8", ">H": "u16", ">I": "u32", ">h": "i16"}
 def described(field):
     if field.choices:
         return f"`{field.name}` ({', '.join(field.choices)})"
+    if isinstance(field, update_commands.Raw):
+        return f"`{field.name}` ({field.allowed()})"
     whole_range = field.high == field.missing - 1 and field.low <= 0
     kind = f"{field.size} bytes of text" if field.is_text else TYPES[field.code]
     return f"`{field.name}` ({kind}{'' if whole_range else ', ' + field.allowed()})"
 
 
-def dictionary_table():
+def dictionary_table(commands):
     rows = ["| Opcode | Command | Arguments | Reply |", "|---|---|---|---|"]
-    for command in dictionary.COMMANDS:
+    for command in commands:
         args, reply = (", ".join(map(described, part)) for part in (command.args, command.reply))
         summary = command.summary + " Hazardous." * command.hazardous
         rows.append(f"| {command.opcode} | `{command.name}`: {summary} | {args} | {reply} |")
@@ -58,7 +60,11 @@ def example():
 def up_to_date_page():
     listing = "\n".join(f"{name:11}{data.hex()}" for name, data in example().items())
     page = PAGE.read_text()
-    for marker, text in (("dictionary", dictionary_table()), ("example", f"```\n{listing}\n```")):
+    for marker, text in (
+        ("dictionary", dictionary_table(dictionary.COMMANDS)),
+        ("updates", dictionary_table(update_commands.COMMANDS)),
+        ("example", f"```\n{listing}\n```"),
+    ):
         pattern = f"(?s)(?<=<!-- {marker} -->\n).*?(?=<!-- end -->)"
         page = re.sub(pattern, text + "\n", page, count=1)
     return page

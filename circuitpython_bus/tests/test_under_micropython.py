@@ -1,8 +1,10 @@
 """The flashed files under MicroPython 1.18, the interpreter that CircuitPython 8.2 is built on."""
 
 import ast
+import json
 import shutil
 import subprocess
+import zlib
 from collections import defaultdict
 from importlib import metadata, resources
 from pathlib import Path
@@ -10,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from flycube_bus import dictionary, fields, frames, serial_frames
+from flycube_bus import update_commands as update
 from flycube_ground.firmware_image import build_image, write_image
 from flycube_payload.link.keys import Key
 
@@ -39,9 +42,11 @@ def drive(tmp_path):
     return tmp_path
 
 
-def soak(micropython, drive, frame_count, heap="200k", idle_days=0):
+def soak(micropython, drive, frame_count, heap="200k", idle_days=0, orders=()):
     command = [micropython, "-X", f"heapsize={heap}", RIG / "soak.py"]
     command += [str(frame_count), str(idle_days)]
+    lines = [f"{order.opcode}:{order.pack_args(args).hex()}\n" for order, *args in orders]
+    (drive / "orders.txt").write_text("".join(lines))
     run = subprocess.run(command, cwd=drive, capture_output=True, text=True, timeout=600)
     assert run.returncode == 0, run.stdout[-2000:] + run.stderr
     printed = defaultdict(list)
@@ -111,6 +116,38 @@ def test_the_heap_does_not_grow_in_100000_frames(micropython, drive):
     assert max(heap[26:]) <= max(heap[:26]) + 512
 
 
+SECTOR = b"# new".ljust(512, b"\n")
+
+
+def small_update(drive):
+    """Has one file sent and one copied, with a new key."""
+    settings = (drive / "flycube.json").read_bytes().ljust(512, b"\n")
+    (drive / "slot1" / "flycube.json").write_text("other")
+    sums = {"flycube.json": zlib.crc32(settings), "extension.py": zlib.crc32(SECTOR)}
+    return [
+        (update.OPEN,),
+        (update.READ, "flycube.json", 0),
+        *((update.FILE, name, 1, crc.to_bytes(4)) for name, crc in sums.items()),
+        (update.SUMS, 0),
+        *((update.WRITE, 0, part, (SECTOR + b" ")[171 * part :][:171]) for part in range(3)),
+        (update.KEY, bytes(16), update.masked(b"\xab" * 16, bytes(16), KEY.mac)),
+        (update.STATUS,),
+        (update.TRY, update.build_of({name: (1, crc) for name, crc in sums.items()}), 60),
+    ]
+
+
+def test_it_writes_an_update_with_under_200_kib_in_use(micropython, drive):
+    orders = small_update(drive)
+    # Not capped: the new names make MicroPython double its table of them, which takes 10 kB in
+    # one piece, and a fragmented heap of this size has no such piece.
+    printed = soak(micropython, drive, 2, "2m", orders=orders)
+    assert printed["outcome"] == ["done"] * len(orders)
+    print("heap_bytes", max(map(int, printed["order_heap_bytes"])))
+    assert max(map(int, printed["order_heap_bytes"])) <= 200 * 1024
+    assert (drive / "slot1" / "extension.py").read_text().strip() == "# new"
+    assert json.loads((drive / "slot1" / "flycube.key").read_text())["key"] == "ab" * 16
+
+
 class CountDepth(ast.NodeTransformer):
     """MicroPython cannot trace, so every function, module and comprehension counts itself."""
 
@@ -154,6 +191,8 @@ def test_calls_never_nest_more_than_15_deep(micropython, drive):
         tree = CountDepth().visit(ast.parse(path.read_text()))
         path.write_text(ast.unparse(ast.fix_missing_locations(tree)))
     (drive / "boot.py").write_text(DEPTH_COUNTER + (drive / "boot.py").read_text())
-    deepest = int(soak(micropython, drive, 4000, heap="2m")["depth"][-1])
+    deepest = int(
+        soak(micropython, drive, 4000, heap="2m", orders=small_update(drive))["depth"][-1]
+    )
     print("depth", deepest)
     assert 8 <= deepest <= 15

@@ -22,10 +22,13 @@ try:
     slot, trial_s = slots.choose(request)
     for folder in slots.search_path(slot):
         sys.path.insert(0, folder)
+    root = slots.ROOTS[slot]
+    # The bus needs the heap.
+    del slots, sys.modules["flycube_slots"]
 
     from flycube_bus.pycubed import start
 
-    start(slot, slots.ROOTS[slot], trial_s).run()
+    start(slot, root, trial_s).run()
 except Exception as error:
     print("FLyCube stopped:", repr(error))
     try:

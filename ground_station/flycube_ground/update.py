@@ -17,6 +17,7 @@ from flycube_ground.firmware_image import Image
 from flycube_ground.update_image import build_number, slot_files
 from flycube_payload.errors import InputError
 from flycube_payload.link.commander import Commander, Ticket
+from flycube_payload.link.keys import Key
 
 _POLL_S = 1.0
 _MAX_RESTARTS = 10
@@ -55,8 +56,8 @@ class _Board:
         self._timeout_s = timeout_s
         self._ticket: Ticket | None = None
 
-    async def ask(self, command: Command, *args: Any, once: bool = False) -> dict[str, Any]:
-        """With `once`, a lost answer is no error: the command restarts the board."""
+    async def ask(self, command: Command, *args: Any, once: bool = False) -> Any:
+        """The reply. With `once`, for a command that restarts the board, None if it is lost."""
         loop = asyncio.get_running_loop()
         ends_s = loop.time() + self._timeout_s
         while (left_s := ends_s - loop.time()) > 0:
@@ -64,8 +65,10 @@ class _Board:
             ticket = None if once else self._ticket
             result = await self.commander.command(self.node_id, command, args, 0, left_s, ticket)
             self._ticket = result.next_ticket
-            if result.outcome == "done" or (once and result.outcome == "unknown"):
+            if result.outcome == "done":
                 return result.values
+            if once and result.outcome == "unknown":
+                return None
             if result.outcome in ("refused", "failed"):
                 raise _Refused(
                     f"Node {self.node_id}: {command.name} {result.outcome}: {result.reason}."
@@ -88,6 +91,16 @@ async def firmware_status(
     return await _Board(commander, node_id, timeout_s).status()
 
 
+async def read_file(
+    commander: Commander, node_id: int, name: str, *, timeout_s: float = 60.0
+) -> bytes | None:
+    """The running firmware's flycube.json or extension.py, to carry over into an image."""
+    board, content = _Board(commander, node_id, timeout_s), b""
+    while (data := (await board.ask(commands.READ, name, len(content)))["data"]).strip(b"\n"):
+        content += data
+    return content.rstrip(b"\n") + b"\n" if content else None
+
+
 async def send_update(
     commander: Commander,
     node_id: int,
@@ -104,6 +117,7 @@ async def send_update(
     files = slot_files(image)
     _check(node_id, files, trial_s)
     secret = bytes.fromhex(json.loads(image[KEY_FILE])["key"])
+    changes_key = Key(secret).mac(memoryview(b"")) != commander.mac(memoryview(b""))
     board, report = _Board(commander, node_id, timeout_s), UpdateReport(build_number(image))
     for _ in range(_MAX_RESTARTS):
         if (await board.status()).state == "trial":
@@ -118,8 +132,10 @@ async def send_update(
                 await _send_file(board, name, content, report, on_file)
             nonce = b"".join(commander.new_request() for _ in range(4))
             await board.ask(commands.KEY, nonce, commands.masked(secret, nonce, commander.mac))
-            await board.ask(commands.TRY, report.build, trial_s, once=True)
-            return report
+            answer = await board.ask(commands.TRY, report.build, trial_s, once=True)
+            # Unanswered, it may not have run. Under a new key there is no asking.
+            if answer is not None or changes_key or (await board.status()).state != "open":
+                return report
         except _Refused:
             # A board that has reset has forgotten the manifest, but kept the sectors.
             if (await board.status()).state == "open":

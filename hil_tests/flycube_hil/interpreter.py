@@ -41,6 +41,7 @@ class Interpreter:
         self._patch = patch
         self._homes: dict[str, Path] = {}
         self.modules: dict[str, Any] = dict(core)
+        core["sys"].modules = self.modules
         self._builtins = _BOARD_BUILTINS | {
             "__import__": self._import,
             "open": open_file,

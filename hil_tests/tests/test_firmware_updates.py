@@ -199,6 +199,14 @@ def test_flashing_wins_over_an_update_and_a_trial(bench):
         assert (status.slot, status.state, status.build) == (0, "confirmed", build_number(flashed))
 
 
+def test_a_brown_out_is_logged_by_the_confirmed_slot_while_the_other_is_half_written(bench):
+    install(bench, marked(bench, "second"))
+    (bench.boards[1].drive / "lib/flycube_bus/recovery.py").write_text("def (")
+    bench.boards[1].reset("BROWNOUT")
+    bench.loop.run_for(30)
+    assert ("core_safe_mode", "BROWNOUT") in faults(bench, 1)
+
+
 @pytest.mark.parametrize("confirmed", [True, False])
 def test_a_key_is_replaced_by_radio_or_the_old_one_returns(bench, confirmed):
     on_air = []

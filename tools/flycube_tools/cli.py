@@ -19,6 +19,7 @@ from flycube_tools import (
     data_commands,
     hil_command,
     orbit_commands,
+    update_command,
 )
 from flycube_tools.console import command as console_command
 from flycube_tools.deploying import command as deploy_command
@@ -167,6 +168,7 @@ deploy_command.register(app)
 doctor_command.register(app)
 hil_command.register(app)
 orbit_commands.register(app)
+update_command.register(app)
 
 
 def main() -> None:

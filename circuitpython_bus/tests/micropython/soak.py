@@ -1,5 +1,6 @@
-"""Usage: soak.py FRAMES IDLE_DAYS. Boots the drive in this folder, then plays host and neighbour.
+"""Usage: soak.py FRAMES IDLE_DAYS
 
+Boots the drive in this folder, plays host and neighbour, then sends the commands in orders.txt.
 Prints one "name value" a line.
 """
 
@@ -35,6 +36,8 @@ def script(frame_count, idle_days):
         while radio.registers[1] != 0x8D:
             yield
         radio.sent = None
+        # Or the board's STATE messages pile up in the rig, in the heap under test.
+        usb.from_board = b""
         radio.receive(frame)
         while answer_kind and not (radio.sent and radio.sent[2] == answer_kind):
             yield
@@ -60,7 +63,6 @@ def script(frame_count, idle_days):
         while radio.sent != outward:
             yield
         inward = sealed(BOARD, PEER, frames.CHUNK, body)
-        usb.from_board = b""
         yield from by_radio(inward, 0)
         while inward not in usb.from_board:
             yield
@@ -88,6 +90,13 @@ def script(frame_count, idle_days):
             usb.from_board = b""
             gc.collect()
             print("heap_bytes", gc.mem_alloc())
+    with open("orders.txt") as orders:
+        for order in orders:
+            opcode, args = order.strip().split(":")
+            yield from command(int(opcode), unhexlify(args))
+            print("outcome", frames.OUTCOMES[radio.sent[7]])
+            gc.collect()
+            print("order_heap_bytes", gc.mem_alloc())
     print("frames", 2 * (turn + 1))
     sys.exit(0)
 
