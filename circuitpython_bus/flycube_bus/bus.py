@@ -66,7 +66,7 @@ class Bus:
         #: [due in ms, period in ms, function]
         self._tasks: list[list[Any]] = []
         self._after_reply: list[Callable[[], None]] = []
-        self._reply_ends_ms = 0
+        self._reply_ends_ms = self._usb_ends_ms = 0
         self._mode = dictionary.BOOT
         self._host_was_alive = False
         self._chores_ms = 0
@@ -137,6 +137,7 @@ class Bus:
         """Put off an action that would keep the command's result from leaving."""
         if not self._after_reply:
             self._reply_ends_ms = self.clock.ms + _REPLY_GRACE_MS
+        self._usb_ends_ms = min(self.clock.ms + _USB_GRACE_MS, self._reply_ends_ms)
         self._after_reply.append(action)
 
     def reset(self) -> None:
@@ -218,8 +219,7 @@ class Bus:
 
     def _finish_command(self, now_ms: int) -> int:
         # USB needs a moment to empty its buffer, but a hung host must not hold anything up.
-        usb_ends_ms = self._reply_ends_ms - _REPLY_GRACE_MS + _USB_GRACE_MS
-        if now_ms < usb_ends_ms or (self.modem.holds_a_result() and now_ms < self._reply_ends_ms):
+        if now_ms < (self._reply_ends_ms if self.modem.holds_a_result() else self._usb_ends_ms):
             return now_ms + 10
         while self._after_reply:
             self._after_reply.pop(0)()

@@ -233,9 +233,7 @@ class BusPort:
     def _handle(self, kind: int, body: memoryview) -> None:
         if kind == serial_frames.STATE and len(body) == _STATE.size:
             self._take_state(BusState(*_STATE.unpack(body)))
-        elif kind == serial_frames.HEARD and frames.is_authentic(
-            body[_HEARD.size :], self.key.mac
-        ):
+        elif kind == serial_frames.HEARD and frames.is_authentic(body[_HEARD.size :], self.key.mac):
             rate, snr_quarter_db = _HEARD.unpack_from(body)
             frame = bytes(body[_HEARD.size : -frames.TAG_SIZE])
             if self.tap and self.connected and frame[1] != self.node_id:
