@@ -30,6 +30,7 @@ class Ledger:
     def __init__(self, update_share: Callable[[int], float]) -> None:
         self._update_share = update_share
         #: For each stint in the shared model, its share in the round that brought it in.
+        self._doubtful_shares: dict[int, float] = {}
         self._shares: dict[int, float] = {}
         self._posted: dict[tuple[int, str], set[bytes]] = defaultdict(set)
         self._seen_outgoing: set[tuple[int, int]] = set()
@@ -80,13 +81,20 @@ class Ledger:
                 f"node {node_id} acknowledged {name!r} from node {sender}, and has not stored it",
             )
 
+    def round_in_doubt(self, weights: Weights, contributors: int) -> None:
+        """Its node lost power in the commit. If that landed, later models carry these shares."""
+        (shares,) = weights.values()
+        for stint in set(np.flatnonzero(shares > _SHARE_TOLERANCE).tolist()) - self._shares.keys():
+            self._doubtful_shares[stint] = self._update_share(contributors)
+
     def round_closed(self, node_id: int, number: int, weights: Weights, contributors: int) -> None:
         is_new = number > self._last_round[node_id]
         self.expect(is_new, Promise.UPDATE_ONCE, f"node {node_id} closed round {number} again")
         self._last_round[node_id] = number
         (shares,) = weights.values()
         for stint in np.flatnonzero(shares > _SHARE_TOLERANCE).tolist():
-            allowed = self._shares.setdefault(stint, self._update_share(contributors))
+            share = max(self._update_share(contributors), self._doubtful_shares.get(stint, 0))
+            allowed = self._shares.setdefault(stint, share)
             self.expect(
                 shares[stint] <= allowed + _SHARE_TOLERANCE,
                 Promise.UPDATE_ONCE,

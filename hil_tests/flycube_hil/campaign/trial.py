@@ -212,3 +212,5 @@ class Trial(Observer):
     ) -> None:
         if self._bench.hosts[node_id].is_on:
             self._ledger.round_closed(node_id, number, weights(), len(contributors))
+        else:
+            self._ledger.round_in_doubt(weights(), len(contributors))
