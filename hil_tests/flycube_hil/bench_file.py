@@ -82,6 +82,12 @@ class BenchFile(_Table):
     nodes: dict[int, BenchNode] = Field(min_length=1)
 
     @property
+    def radio_options(self) -> list[str]:
+        """KEY=VALUE for flashing. A board keeps earlier settings, so silence means no call sign."""
+        radio = self.radio.settings if self.may_transmit else {"call_sign": ""}
+        return [f"{name}={value}" for name, value in radio.items()]
+
+    @property
     def may_transmit(self) -> bool:
         return self.radio.load is not None and self.radio.frequency_khz is not None
 

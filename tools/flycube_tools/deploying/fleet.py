@@ -80,10 +80,8 @@ def installing(release: "Release", flash: bool) -> Job:
 
 def rolling_back(bench: BenchFile, flash: bool) -> Job:
     # The earlier release may date from another antenna, frequency or power.
-    allowed = bench.radio.settings if bench.may_transmit else {"call_sign": ""}
-    radio = [f"{name}={value}" for name, value in allowed.items()]
     return lambda remote: remote.run(
-        *_installer(remote, "rollback", "flash" if flash else "", *radio)
+        *_installer(remote, "rollback", "flash" if flash else "", *bench.radio_options)
     )
 
 

@@ -136,9 +136,7 @@ def _board_settings(bench: BenchFile, given: Sequence[str]) -> list[str]:
     for setting in given:
         if (name := setting.partition("=")[0]) in RADIO_NAMES:
             raise InputError(f"{name} belongs under [radio] in the bench file.")
-    # A board keeps its earlier settings, and one without a call sign is silent.
-    radio = bench.radio.settings if bench.may_transmit else {"call_sign": ""}
-    return [*given, *(f"{name}={value}" for name, value in radio.items())]
+    return [*given, *bench.radio_options]
 
 
 def _attach(mission: Mission, settings: dict[str, Any]) -> dict[str, Path]:
