@@ -64,7 +64,7 @@ class StoredTelemetry:
     def _file(self, node_id: int, reply: Reply) -> int:
         """Returns how many of the samples need not be asked for again."""
         boots_utc_s = self._heard_boot_utc_s(node_id, reply) | reply.boots_utc_s
-        now_s, filed, dropped = self._utc_s(), 0, 0
+        now_s, dated, dropped = self._utc_s(), [], 0
         with self._archive.batch():
             for boot, values in reply.samples:
                 utc_s = values["utc_s"]
@@ -75,12 +75,12 @@ class StoredTelemetry:
                 if utc_s is None or utc_s > now_s + _CLOCK_SLACK_S:
                     dropped += 1
                 else:
-                    self._archive.add_values(min(utc_s, now_s), node_id, values)
-                    filed += 1
-            if filed or dropped:
+                    dated.append((min(utc_s, now_s), node_id, values))
+            self._archive.add_many((), dated)
+            if dated or dropped:
                 lost = f"; dropped {dropped} of unknown time" if dropped else ""
-                self._note(node_id, f"Filed {filed} stored samples{lost}")
-        return filed + dropped
+                self._note(node_id, f"Filed {len(dated)} stored samples{lost}")
+        return len(dated) + dropped
 
     def _heard_boot_utc_s(self, node_id: int, reply: Reply) -> dict[int, int]:
         """Live telemetry dates the present boot, even if the board's clock has not been set."""

@@ -23,9 +23,10 @@ def say(*words):
 
 
 class SpeakingArchive(Archive):
-    def add_frame(self, utc_s, direction, frame, snr_db):
-        super().add_frame(utc_s, direction, frame, snr_db)
-        say("frame", frame.hex())
+    def add_many(self, frames, samples):
+        super().add_many(frames, samples)
+        for _, _, frame, _ in frames:
+            say("frame", frame.hex())
 
 
 async def work(port, folder, first_serial):

@@ -63,9 +63,9 @@ def test_a_kill_loses_no_write_and_keeps_no_half_batch(path):
         archive = Archive(pathlib.Path(sys.argv[1]), True)
         archive.begin_pass(1, 10)
         archive.add_values(11, 1, {"battery_mv": 6000})
-        archive.add_frame(12, "down", b"kept", 3.5)
+        archive.add_many([(12, "down", b"kept", 3.5)], [])
         with archive.batch():
-            archive.add_frame(13, "down", b"undone", None)
+            archive.add_many([(13, "down", b"undone", None)], [])
             os.kill(os.getpid(), 9)
     """
     assert subprocess.run([sys.executable, "-c", script, path]).returncode == -9
@@ -179,7 +179,7 @@ def test_formulas_stay_text_in_exports(archive):
     archive.add_values(START_S + 0.5, 1, {"=name": "@SUM(1)", "payload_ma": -3})
     archive.add_values(START_S, 2, {"payload_ma": 1})
     archive.add_event(START_S, None, "+kind", '=HYPERLINK("x"),\n<b>')
-    archive.add_frame(START_S, "up", b"\x01\xe5", None)
+    archive.add_many([(START_S, "up", b"\x01\xe5", None)], [])
     assert table(archive, "values", 1)[1:] == [
         ["2026-01-01T00:00:00.500Z", "1", "'=name", "'@SUM(1)"],
         ["2026-01-01T00:00:00.500Z", "1", "payload_ma", "-3"],

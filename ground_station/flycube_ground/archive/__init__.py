@@ -1,5 +1,5 @@
 """Every frame, value, event and pass that a ground station has seen."""
 
-from flycube_ground.archive.archive import Archive
+from flycube_ground.archive.archive import Archive, Frame, Sample
 
-__all__ = ["Archive"]
+__all__ = ["Archive", "Frame", "Sample"]

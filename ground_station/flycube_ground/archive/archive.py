@@ -1,7 +1,7 @@
 """The archive's one door: its lock, its transactions and its plain tables."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from math import inf
 from pathlib import Path
@@ -13,6 +13,11 @@ from flycube_ground.archive.alarms import Alarms, check_limit
 from flycube_ground.archive.database import open_database
 from flycube_ground.archive.samples import Samples, between
 from flycube_payload.errors import InputError
+
+#: Time, "up" or "down", the bytes, and the SNR in dB of one that was heard.
+Frame = tuple[float, str, bytes, float | None]
+#: Time, node and values.
+Sample = tuple[float, int, Mapping[str, views.Value]]
 
 
 class Archive:
@@ -65,19 +70,17 @@ class Archive:
 
     # Writers
 
-    def add_frame(self, utc_s: float, direction: str, frame: bytes, snr_db: float | None) -> None:
-        self._write("INSERT INTO frames VALUES (?, ?, ?, ?)", utc_s, direction, frame, snr_db)
-
     def add_values(self, utc_s: float, node_id: int, values: Mapping[str, views.Value]) -> None:
         """Samples may come in any order, and more than once."""
-        with self._lock:
-            # Entering a batch for each sample would slow the intake.
-            if self._db.in_transaction:
+        self.add_many((), [(utc_s, node_id, values)])
+
+    def add_many(self, frames: Iterable[Frame], samples: Iterable[Sample]) -> None:
+        """In one transaction, which costs far less than one for each."""
+        with self.batch():
+            self._db.executemany("INSERT INTO frames VALUES (?, ?, ?, ?)", frames)
+            for utc_s, node_id, values in samples:
                 self._samples.add(utc_s, node_id, values)
                 self._alarms.check(utc_s, node_id, values)
-            else:
-                with self.batch():
-                    self.add_values(utc_s, node_id, values)
 
     def add_event(self, utc_s: float, node_id: int | None, kind: str, text: str) -> None:
         self._write("INSERT INTO events VALUES (?, ?, ?, ?)", utc_s, node_id, kind, text)

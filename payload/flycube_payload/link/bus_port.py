@@ -86,6 +86,8 @@ class BusPort:
         #: Sees each whole frame for the air as the bus is handed it, with no SNR, and each
         #: authentic frame from the air, with its SNR in dB.
         self.tap: Callable[[bytes, float | None], None] | None = None
+        #: Called when one read of the port has been handled, before any task can act on it.
+        self.on_fed: Callable[[], None] | None = None
         self._muted = False
 
     def attach(self, write: Callable[[bytes], object]) -> None:
@@ -224,6 +226,8 @@ class BusPort:
                 self._handle(parser.kind, body)
             if not data:
                 break
+        if self.on_fed:
+            self.on_fed()
         if self._stall_timer:
             self._stall_timer.cancel()
             self._stall_timer = None

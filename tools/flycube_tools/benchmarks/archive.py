@@ -1,8 +1,10 @@
 """The ground station's archive, holding a year of 100 satellites and 10 million values."""
 
+import os
 import struct
-from collections.abc import Iterable, Iterator
-from contextlib import closing, nullcontext
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -10,13 +12,12 @@ from time import perf_counter
 
 import numpy as np
 
-from flycube_bus import frames
+from flycube_bus import frames, serial_frames
 from flycube_bus.dictionary import TELEMETRY
 from flycube_bus.rates import LADDER, airtime_us
 from flycube_ground.archive import Archive
 from flycube_ground.views import Value
 from flycube_hil.link_settings import LinkSettings
-from flycube_payload.telemetry_log import REPLY_SAMPLES
 from flycube_tools.benchmarks import Metric
 
 FIDELITY = "synthetic telemetry, wall clock"
@@ -29,14 +30,19 @@ POINTS = 600
 _YEAR_S, _HOUR_S = 365 * 86_400, 3600
 _START_S = 1_767_225_600
 _PLOTS = 51
+_SERIAL_OVERHEAD = serial_frames.OVERHEAD + struct.calcsize(serial_frames.HEARD_HEAD)
 _PLOTTED, _SPIKE_MA = "bus_ma", 60_000
+_BEACON_SIZE = (
+    frames.MIN_SIZE + struct.calcsize(frames.BEACON_HEAD) + sum(f.size for f in TELEMETRY)
+)
+#: When the station falls behind, a read returns all that Linux's 4 KiB terminal buffer holds.
+_BEACONS_PER_FULL_READ = 4096 // (_BEACON_SIZE + _SERIAL_OVERHEAD)
 
 Sample = tuple[float, int, dict[str, Value]]
 
 
 def radios_values_per_s() -> float:
-    size = frames.MIN_SIZE + struct.calcsize(frames.BEACON_HEAD) + sum(f.size for f in TELEMETRY)
-    period_s = airtime_us(size, *LADDER[0], ldro=False) / 1e6 + LinkSettings().gap_ms / 1e3
+    period_s = airtime_us(_BEACON_SIZE, *LADDER[0], ldro=False) / 1e6 + LinkSettings().gap_ms / 1e3
     return RADIOS * len(TELEMETRY) / period_s
 
 
@@ -52,30 +58,22 @@ def _samples(random: np.random.Generator, node_id: int, times_s: list[float]) ->
     ]
 
 
-def _year_in_replies(random: np.random.Generator, count: int) -> Iterator[list[Sample]]:
-    """As stored telemetry comes: a reply from each satellite in turn."""
-    times_s = np.linspace(_START_S, _START_S + _YEAR_S - _HOUR_S - 1, count).tolist()
-    for first in range(0, count, REPLY_SAMPLES):
-        for node_id in range(1, SATELLITES + 1):
-            yield _samples(random, node_id, times_s[first : first + REPLY_SAMPLES])
+def _beacons(random: np.random.Generator, times_s: list[float]) -> Iterator[Sample]:
+    """A beacon from every satellite at each time."""
+    for utc_s in times_s:
+        for node_id, (*_, values) in enumerate(_samples(random, 0, [utc_s] * SATELLITES), 1):
+            yield utc_s, node_id, values
 
 
-def _last_hour(random: np.random.Generator, count: int) -> Iterator[list[Sample]]:
-    """As beacons come: one sample at a time, from every satellite."""
-    for utc_s in np.linspace(_START_S + _YEAR_S - _HOUR_S, _START_S + _YEAR_S, count).tolist():
-        samples = _samples(random, 0, [utc_s] * SATELLITES)
-        yield [(utc_s, node_id, values) for node_id, (*_, values) in enumerate(samples, 1)]
-
-
-def _intake_per_s(archive: Archive, groups: Iterable[list[Sample]], batched: bool) -> float:
+def _intake_per_s(archive: Archive, beacons: Iterator[Sample], per_read: int) -> float:
+    """Files each beacon's raw frame and values as the station's recorder does."""
     count, spent_s = 0, 0.0
-    for group in groups:
+    while samples := list(islice(beacons, per_read)):
+        heard = [(utc_s, "down", os.urandom(_BEACON_SIZE), 5.0) for utc_s, *_ in samples]
         began_s = perf_counter()
-        with archive.batch() if batched else nullcontext():
-            for sample in group:
-                archive.add_values(*sample)
+        archive.add_many(heard, samples)
         spent_s += perf_counter() - began_s
-        count += len(group) * len(TELEMETRY)
+        count += len(samples) * len(TELEMETRY)
     # A read makes the archive finish what it has put off, and that is part of the intake.
     began_s = perf_counter()
     archive.series(1, _PLOTTED)
@@ -95,19 +93,22 @@ def _plot_s(archive: Archive, span_s: int) -> float:
 def measure(seed: int) -> dict[str, Metric]:
     random = np.random.default_rng(seed)
     each = -(-VALUES // (SATELLITES * len(TELEMETRY)))
-    spike = _samples(random, 1, [_START_S + _YEAR_S - _HOUR_S / 2])[0]
+    last_hour_s = _START_S + _YEAR_S - _HOUR_S
+    year_s = np.linspace(_START_S, last_hour_s - 1, each).tolist()
+    hour_s = np.linspace(last_hour_s, last_hour_s + _HOUR_S, POINTS).tolist()
+    spike = _samples(random, 1, [last_hour_s + _HOUR_S / 2])[0]
     spike[2][_PLOTTED] = _SPIKE_MA
     with (
         TemporaryDirectory(prefix="flycube-archive-") as folder,
         closing(Archive(Path(folder, "archive.sqlite"), emulated=True)) as archive,
     ):
-        intake = _intake_per_s(archive, _year_in_replies(random, each), batched=True)
-        unbatched = _intake_per_s(archive, _last_hour(random, POINTS), batched=False)
+        intake = _intake_per_s(archive, _beacons(random, year_s), _BEACONS_PER_FULL_READ)
+        singly = _intake_per_s(archive, _beacons(random, hour_s), 1)
         archive.add_values(*spike)
         plots_s = [(_plot_s(archive, _YEAR_S), _plot_s(archive, _HOUR_S)) for _ in range(_PLOTS)]
-    year_s, hour_s = map(median, zip(*plots_s, strict=True))
+    year_plot_s, hour_plot_s = map(median, zip(*plots_s, strict=True))
     return {
         "intake": Metric(ours=intake, peer=radios_values_per_s(), unit="values/s"),
-        "intake_unbatched": Metric(ours=unbatched, peer=radios_values_per_s(), unit="values/s"),
-        "plot_s": Metric(ours=year_s, peer=hour_s, unit="s"),
+        "intake_singly": Metric(ours=singly, peer=radios_values_per_s(), unit="values/s"),
+        "plot_s": Metric(ours=year_plot_s, peer=hour_plot_s, unit="s"),
     }
