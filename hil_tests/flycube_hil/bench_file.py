@@ -1,6 +1,5 @@
 """The bench file: which boards are real, where they are, and whether they may transmit."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,6 +8,7 @@ from pydantic_core import ErrorDetails
 
 from flycube_bus import settings as board_settings
 from flycube_payload.errors import InputError
+from flycube_payload.toml_files import read_toml
 
 FORMAT_VERSION = 1
 #: The name that the udev rule gives the board's data port.
@@ -113,18 +113,7 @@ class BenchFile(_Table):
 
 def load_bench(path: Path | str) -> BenchFile:
     path = Path(path)
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read the bench file {path}: {error.strerror}.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
-    # Checked first, because a newer file's unknown keys would hide the real cause.
-    version = document.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {version}; this release reads {FORMAT_VERSION}. Upgrade FLyCube."
-        )
+    document = read_toml(path, "bench file", FORMAT_VERSION)
     try:
         bench = BenchFile.model_validate(document)
     except ValidationError as error:

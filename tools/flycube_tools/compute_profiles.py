@@ -1,6 +1,5 @@
 """Compute profiles by name, and their files."""
 
-import tomllib
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +9,7 @@ from pydantic import Field, ValidationError
 from flycube_payload.compute import PI_ZERO_2W, ComputeProfile
 from flycube_payload.errors import InputError
 from flycube_payload.settings import Section
+from flycube_payload.toml_files import read_toml
 
 FORMAT_VERSION = 1
 BUILT_IN = {PI_ZERO_2W.name: PI_ZERO_2W}
@@ -28,20 +28,12 @@ def load(name_or_path: str | Path) -> ComputeProfile:
     if name_or_path in BUILT_IN:
         return BUILT_IN[str(name_or_path)]
     path = Path(name_or_path)
-    try:
-        fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
+    if not path.exists():
         raise InputError(
-            f"compute: {path} is not {' or '.join(BUILT_IN)}, and cannot be read: "
-            f"{error.strerror}. `flycube bench payload` writes a profile."
-        ) from error
-    except ValueError as error:
-        raise InputError(f"The compute profile {path} is not valid TOML: {error}.") from error
-    version = fields.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(
-            f"The compute profile {path} has format {version}; this release reads {FORMAT_VERSION}."
+            f"compute: {path} is neither {' nor '.join(BUILT_IN)} nor a file. "
+            "`flycube bench payload` writes a profile."
         )
+    fields = read_toml(path, "compute profile", FORMAT_VERSION)
     try:
         file = _ProfileFile.model_validate(fields)
     except ValidationError as error:

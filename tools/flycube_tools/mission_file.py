@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from flycube_payload.errors import InputError
 from flycube_payload.models.custom import trust
+from flycube_payload.toml_files import parse_toml, read_toml
 from flycube_tools import compute_profiles
 from flycube_tools.mission import FORMAT_VERSION, Mission
 from flycube_tools.settings_errors import explain, suggest
@@ -32,7 +33,7 @@ def bundled_missions() -> dict[str, Path]:
 def load_mission(source: str, overrides: Iterable[str] = (), data: Path | None = None) -> Mission:
     """Read a file or a bundled mission, then apply each KEY=VALUE and the path of the data."""
     path = _find(source)
-    settings = _read(path)
+    settings = _not_empty(read_toml(path, "mission", FORMAT_VERSION), str(path))
     settings.setdefault("name", path.stem)
     _anchor_paths(settings, path.parent)
     for override in overrides:
@@ -69,28 +70,15 @@ def _find(source: str) -> Path:
     )
 
 
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return parse_settings(path.read_text(encoding="utf-8-sig"), str(path))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-
-
 def parse_settings(text: str, origin: str) -> dict[str, Any]:
     """`origin` names the text in messages."""
-    try:
-        settings = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{origin} is not valid TOML: {error}.") from error
+    return _not_empty(parse_toml(text, origin, FORMAT_VERSION), origin)
+
+
+def _not_empty(settings: dict[str, Any], origin: str) -> dict[str, Any]:
     if not settings:
         raise InputError(
             f"{origin} has no settings. `flycube missions demo` prints a file to edit."
-        )
-    # Checked first, because a newer file's unknown keys would hide the real cause.
-    version = settings.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(
-            f"{origin} has format {version}; this release reads {FORMAT_VERSION}. Upgrade FLyCube."
         )
     return settings
 
