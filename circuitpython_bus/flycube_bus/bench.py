@@ -26,10 +26,10 @@ COMMANDS = (
         reply=(Field("core", "100s"), Field("uid", "32s")),
     ),
     Command(
-        33, "bench_set", "Lose frames, pace the radio and hold beacons. 0 means as flashed.",
+        33, "bench_set", "Lose frames and pace the radio. 0 means as flashed.",
         args=(
             Field("loss_pct", high=100), Field("rate_cap_bytes_per_s", "H"),
-            Field("gap_ms", "H", 0, 1000), Field("beacons", choices=NO_YES),
+            Field("gap_ms", "H", 0, 1000),
         ),
     ),
     Command(
@@ -53,7 +53,6 @@ class Bench:
         self._receive = bus.modem.receive
         self._closed: set[int] = set()
         self._loss_pct = 0
-        self._beacons = True
         self._lapses_ms: int | None = None
         self._chunks = 0
         self._chunk_ms = 0
@@ -77,10 +76,9 @@ class Bench:
     def bench_setting(self, name: str) -> "list[str]":
         return [json.dumps(self._bus.settings.get(name))]
 
-    def bench_set(self, loss_pct: int, cap_bytes_per_s: int, gap_ms: int, beacons: str) -> None:
+    def bench_set(self, loss_pct: int, cap_bytes_per_s: int, gap_ms: int) -> None:
         settings, modem = self._bus.settings, self._bus.modem
         self._loss_pct = loss_pct
-        self._beacons = beacons == "yes"
         # A test may tighten the flashed cap, but never lift it.
         caps = [cap for cap in (cap_bytes_per_s, settings["rate_cap_bytes_per_s"]) if cap]
         cap = modem._allowance._rate_cap_bytes_per_s = min(caps) if caps else 0
@@ -105,13 +103,10 @@ class Bench:
         return counts
 
     def _check(self) -> None:
-        bus = self._bus
-        if self._lapses_ms is not None and bus.clock.ms >= self._lapses_ms:
-            self.bench_set(0, 0, 0, "yes")
+        if self._lapses_ms is not None and self._bus.clock.ms >= self._lapses_ms:
+            self.bench_set(0, 0, 0)
             self._closed.clear()
             self._lapses_ms = None
-        if not self._beacons:
-            bus._beacon_ms = max(bus._beacon_ms, bus.clock.ms + 3 * _CHECK_MS)
 
     def _sift(self) -> "Any":
         frame = self._receive()

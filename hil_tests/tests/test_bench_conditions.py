@@ -7,6 +7,8 @@ from flycube_bus import bench as firmware
 from flycube_hil.constellation import Constellation
 from flycube_payload.contacts import Contact, ContactPlan
 from flycube_payload.errors import InputError
+from flycube_payload.orbits.world import build_world
+from flycube_payload.plan import Plan
 
 BY_NAME = {declared.name: declared for declared in firmware.COMMANDS}
 
@@ -27,11 +29,10 @@ def test_a_flight_board_refuses_every_bench_command_and_never_loads_them():
 
 def test_conditions_lapse_when_nobody_renews_them():
     with Constellation([1, 2], settings={"bench": "yes"}) as boards:
-        command(boards, 1, 1, BY_NAME["bench_set"], 100, 50, 900, "no")
+        command(boards, 1, 1, BY_NAME["bench_set"], 100, 50, 900)
         command(boards, 1, 1, BY_NAME["bench_link"], 2, "no")
         boards.loop.run_for(50)
         assert command(boards, 2, 1, "ping", timeout_s=5).outcome == "unsent"
-        assert not [sent for sent in boards.transmissions if sent.sender == 1]
         boards.loop.run_for(7)
         post(boards, 1, [2], 2000)
         assert delivery_s(boards, 1) < 3
@@ -55,6 +56,19 @@ def test_links_follow_a_contact_plan(bench):
         bench.wait(began_s + at_s - bench.now_s())
         assert [reaches(bench, 0, 1), reaches(bench, 2, 1)] == expected
         assert not reaches(bench, 3, 4)
+
+
+def test_links_follow_the_passes_of_real_orbits(bench):
+    orbits = {"source": "walker", "planes": 1, "hours": 24, "stations": 1}
+    plan = Plan(satellites=1, ground_station=True, orbits=orbits)
+    contacts = build_world(plan).contacts
+    rise_s = contacts.next(0, 1, 0).start_s
+    bench.follow(contacts, start_s=rise_s - 50, speed=10)
+    assert not reaches(bench, 0, 1)
+    bench.wait(5)
+    assert reaches(bench, 0, 1)
+    bench.wait((contacts.pass_end_s(0, 1, 0) - rise_s) / 10)
+    assert not reaches(bench, 0, 1)
 
 
 def test_a_rate_cap_holds_until_it_is_ended(bench):

@@ -137,19 +137,31 @@ def test_a_bench_that_is_not_as_its_file_says_is_refused(flycube, tmp_path):
         (nodes | {"3": {"port": str(tmp_path / "gone")}}, RADIO, "Node 3 .* is absent"),
         ({"1": nodes["2"]}, RADIO, "is node 2, not node 1"),
         (nodes, RADIO | {"frequency_khz": 436000}, "Node 1 is flashed for 437000 kHz"),
+        (nodes, {"frequency_khz": 437000}, "Node 1's radio is configured.* dummy load"),
     ):
         run = Run(flycube, write_bench(flycube, bench_nodes, radio), "-k", "test_boot")
         assert run.status == 1 and re.search(complaint, run.messages("error")["test_boot[node1]"])
 
-    run = Run(flycube, write_bench(flycube, nodes, {"frequency_khz": 437000}), "-k", "radio or 4_")
-    assert run.status == 0 and "<title>FLyCube bench: incomplete" in run.page
-    skipped = run.messages("skipped")
-    assert len(skipped) == len(run.cases) and "dummy load" in skipped["test_radio[node1]"]
-    assert "lacks [3, 4, 5]" in skipped["test_learning_round[five_alone]"]
-
     flycube.succeeds("keys", "new", "other")
     run = Run(flycube, write_bench(flycube, {"1": nodes["1"]}, keys="other"), "-k", "test_boot")
     assert "Node 1 has the wrong key" in run.messages("failure")["test_boot[node1]"]
+
+
+@needs_terminals
+def test_silent_boards_need_no_load_and_skip_the_tests_of_the_air(flycube, tmp_path):
+    flycube.succeeds("keys", "new", "keys")
+    for node in ("1", "2"):
+        (tmp_path / node).mkdir()
+        flycube.succeeds(
+            *("flash", "--role", "satellite", "--id", node, "--keys", "keys", "--drive", node),
+            *("--set", "bench=yes", "--set", "silence_min=0", "--set", "call_sign="),
+        )
+    nodes = emulate(flycube, "--drive", "1", "--drive", "2")
+    run = Run(flycube, write_bench(flycube, nodes, {}), "-k", "radio or 4_ or boot")
+    assert run.status == 0 and "<title>FLyCube bench: incomplete" in run.page, run.output
+    skipped = run.messages("skipped")
+    assert "dummy load" in skipped["test_radio[node1]"] and "test_boot[node1]" not in skipped
+    assert "lacks [3, 4, 5]" in skipped["test_learning_round[five_alone]"]
 
 
 @needs_terminals

@@ -54,10 +54,9 @@ class Conditions:
                 await self.renew(node)
 
     async def pace(self, nodes: Iterable[int], **changes: int) -> None:
-        beacons = "yes" if self.rig.may_transmit else "no"
         for node in nodes:
             pace = replace(self._paces.get(node, Pace()), **changes)
-            args = (pace.loss_pct, pace.rate_cap_bytes_per_s, pace.gap_ms, beacons)
+            args = (pace.loss_pct, pace.rate_cap_bytes_per_s, pace.gap_ms)
             _BY_NAME["bench_set"].pack_args(args)  # A bad value must not be kept for renewal.
             self._paces[node] = pace
             await self._tell(node, "bench_set", *args)

@@ -35,11 +35,16 @@ class Session:
 
     async def _identify(self, node: int) -> dict[str, Any]:
         rig = self.rig
-        rig.endpoints[node].port.mute(not rig.may_transmit)
         info = await self._ask(node, "bench_info")
         for field, _ in board_settings.FIELDS:
             reply = await self._ask(node, "bench_setting", field.name)
             info[field.name] = json.loads(reply["value"])
+        if not (rig.may_transmit or board_settings.missing_for_radio(info)):
+            raise InputError(
+                f"Node {node}'s radio is configured, so it beacons by itself, but the bench file "
+                "does not confirm both its load and its frequency. Fit an antenna or a dummy load "
+                "and name both under [radio], or flash the board silent with --set call_sign=."
+            )
         flashed_khz = info["frequency_khz"]
         if rig.may_transmit and rig.frequency_khz not in (None, flashed_khz):
             has = f"is flashed for {flashed_khz} kHz" if flashed_khz else "has no frequency"
