@@ -78,11 +78,12 @@ class Bus:
 
     def allow_updates(self, mac: "Mac", slot: int, trial_s: int) -> None:
         def load() -> None:
+            # A module that ran out of heap as it loaded stays behind, half made.
             for name in ("slots", "update_commands", "slot_files", "updater"):
-                # A module that ran out of heap as it loaded stays behind, half made.
                 sys.modules.pop("flycube_bus." + name, None)
-                gc.collect()
-                __import__("flycube_bus." + name)
+            gc.collect()
+            # Compiling it takes the most heap, so the modules that it imports come after.
+            __import__("flycube_bus.updater")
             from flycube_bus.update_commands import COMMANDS
             from flycube_bus.updater import Updater
 

@@ -1,7 +1,6 @@
 """Wires the bus to a PyCubed v05's pins and drive, and starts it."""
 
-# First, while the heap is empty: it is the largest file that the board compiles.
-from flycube_bus.radio import SPI_HZ, Radio  # isort: skip
+import flycube_bus.preload  # noqa: F401  # isort: skip
 
 import json
 import os
@@ -17,6 +16,7 @@ import usb_cdc
 from flycube_bus import settings as board_settings
 from flycube_bus.bus import Bus
 from flycube_bus.cmac import Cmac
+from flycube_bus.radio import SPI_HZ, Radio
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,11 +6,13 @@ from binascii import crc32
 import microcontroller
 
 from flycube_bus.slots import SECTOR
-from flycube_bus.update_commands import BLANK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+#: Python and JSON ignore trailing newlines, so a file can keep its size when its text shrinks.
+BLANK = b"\n" * SECTOR
 
 
 def read_sector(file: "Any", index: int) -> bytes:

@@ -8,7 +8,6 @@ from binascii import crc32
 
 from flycube_bus.dictionary import NO_YES
 from flycube_bus.fields import Command, Field
-from flycube_bus.slots import SECTOR
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
 
     from flycube_bus.frames import Mac
 
-#: Python and JSON ignore trailing newlines, so a file can keep its size when its text shrinks.
-BLANK = b"\n" * SECTOR
 PARTS, PART_SIZE = 3, 171
 SUMS_AT_ONCE = 32
 READ_SIZE = 224

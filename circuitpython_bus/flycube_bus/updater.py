@@ -13,8 +13,8 @@ import storage
 from flycube_bus import slot_files, slots
 from flycube_bus.fields import Refusal
 from flycube_bus.settings import KEY_FILE
+from flycube_bus.slot_files import BLANK
 from flycube_bus.update_commands import (
-    BLANK,
     PART_SIZE,
     PARTS,
     READ_SIZE,

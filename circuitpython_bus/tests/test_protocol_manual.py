@@ -37,7 +37,7 @@ def dictionary_table(commands):
     return "\n".join(rows)
 
 
-def example():
+def example(sequence=3):
     """Built from the page's words alone, with none of the project's code."""
 
     def sealed(frame):
@@ -49,7 +49,8 @@ def example():
     digest = hashlib.sha256(envelope).digest()[:8]
     blob = len(envelope).to_bytes(4) + digest[4:] + envelope
     chunk = sealed(bytes.fromhex("010015") + digest[:4] + bytes(3) + blob)
-    send = bytes.fromhex("f1c102") + (4 + len(chunk)).to_bytes(2) + b"\x03\x03\xff\xff" + chunk
+    body = bytes([sequence]) + b"\x03\xff\xff" + chunk
+    send = bytes.fromhex("f1c102") + len(body).to_bytes(2) + body
     return {
         "SEND": send + zlib.crc32(send).to_bytes(4),
         "CHUNK_POLL": chunk,
@@ -84,7 +85,9 @@ def test_the_pages_example_is_what_goes_over_usb_and_the_air(mocker):
         bench.stores[0].post([1], "x", b"hi")
         bench.loop.run_for(0.5)
     assert on_air == [example()["CHUNK_POLL"], example()["COMPLETE"]]
-    assert on_usb.call_args.args[0] == example()["SEND"]
+    sent = on_usb.call_args.args[0]
+    # The sequence counts the greetings too, and so depends on how long the board took to boot.
+    assert sent == example(sequence=sent[5])["SEND"]
 
 
 if __name__ == "__main__":

@@ -18,6 +18,9 @@ from flycube_payload.link.keys import Key
 
 KEY = Key(bytes(range(16)))
 RIG = Path(__file__).parent / "micropython"
+CAP_KIB = 200
+#: The collector is conservative and addresses vary, so a run that only just fits could flake.
+TIGHT_KIB = CAP_KIB - 8
 #: What the board has frozen or built in.
 FROZEN = {
     "adafruit-circuitpython-register": "adafruit_register",
@@ -42,17 +45,20 @@ def drive(tmp_path):
     return tmp_path
 
 
-def soak(micropython, drive, frame_count, heap="200k", idle_days=0, orders=()):
-    command = [micropython, "-X", f"heapsize={heap}", RIG / "soak.py"]
-    command += [str(frame_count), str(idle_days)]
+def soak(micropython, drive, frame_count, heap_kib=CAP_KIB, idle_days=0, orders=(), seed=0):
+    """Fails unless the firmware runs to the end with an empty fault log."""
+    command = [micropython, "-X", f"heapsize={heap_kib}k", RIG / "soak.py"]
+    command += [str(frame_count), str(idle_days), str(seed)]
     lines = [f"{order.opcode}:{order.pack_args(args).hex()}\n" for order, *args in orders]
     (drive / "orders.txt").write_text("".join(lines))
     run = subprocess.run(command, cwd=drive, capture_output=True, text=True, timeout=600)
     assert run.returncode == 0, run.stdout[-2000:] + run.stderr
     printed = defaultdict(list)
     for line in run.stdout.splitlines():
-        name, value = line.split()
+        name, value = line.split(maxsplit=1)
         printed[name].append(value)
+    log = [fields.unpack(dictionary.FAULT_ENTRY, bytes.fromhex(e)) for e in printed["fault"]]
+    assert not log, f"The fault log of seed {seed}: {log}"
     assert printed["frames"] == [str(frame_count)]
     return printed
 
@@ -97,6 +103,8 @@ def test_it_runs_a_command_and_relays_frames_in_a_capped_heap(micropython, drive
     assert (telemetry["payload_mv"], telemetry["payload_ma"]) == (5000, 130)
     assert (telemetry["mode"], telemetry["faults"]) == ("nominal", 0)
     assert telemetry["uptime_s"] // 86400 == idle_days
+    # Free bytes are of no use in crumbs. The bus's largest buffers are about 1 KiB.
+    assert int(printed["piece_bytes"][0]) >= 4096
 
     assert frames.is_authentic(memoryview(bytes.fromhex(printed["to_air"][0])), KEY.mac)
     parser, stream = serial_frames.Parser(), bytes.fromhex(printed["to_host"][0])
@@ -106,6 +114,11 @@ def test_it_runs_a_command_and_relays_frames_in_a_capped_heap(micropython, drive
     assert [body[2:5] for body, kind in messages if kind == serial_frames.HEARD] == [
         b"\x01\x02\x14"
     ]
+
+
+def test_a_seed_decides_what_is_sent(micropython, drive):
+    sent = [soak(micropython, drive, 2, seed=seed)["telemetry"] for seed in (1, 1, 2)]
+    assert sent[0] == sent[1] != sent[2]
 
 
 def test_the_heap_does_not_grow_in_100000_frames(micropython, drive):
@@ -136,14 +149,13 @@ def small_update(drive):
     ]
 
 
-def test_it_writes_an_update_with_under_200_kib_in_use(micropython, drive):
+@pytest.mark.parametrize(("heap_kib", "idle_days"), [(CAP_KIB, 0), (CAP_KIB, 60), (TIGHT_KIB, 60)])
+def test_it_writes_an_update_in_a_capped_heap(micropython, drive, heap_kib, idle_days):
     orders = small_update(drive)
-    # Not capped: the new names make MicroPython double its table of them, which takes 10 kB in
-    # one piece, and a fragmented heap of this size has no such piece.
-    printed = soak(micropython, drive, 2, "2m", orders=orders)
+    # MicroPython doubles its table of names at about 1,260, which takes 10 kB in one piece.
+    printed = soak(micropython, drive, 500, heap_kib, idle_days, orders)
     assert printed["outcome"] == ["done"] * len(orders)
     print("heap_bytes", max(map(int, printed["order_heap_bytes"])))
-    assert max(map(int, printed["order_heap_bytes"])) <= 200 * 1024
     assert (drive / "slot1" / "extension.py").read_text().strip() == "# new"
     assert json.loads((drive / "slot1" / "flycube.key").read_text())["key"] == "ab" * 16
 
@@ -192,7 +204,7 @@ def test_calls_never_nest_more_than_15_deep(micropython, drive):
         path.write_text(ast.unparse(ast.fix_missing_locations(tree)))
     (drive / "boot.py").write_text(DEPTH_COUNTER + (drive / "boot.py").read_text())
     deepest = int(
-        soak(micropython, drive, 4000, heap="2m", orders=small_update(drive))["depth"][-1]
+        soak(micropython, drive, 4000, heap_kib=2048, orders=small_update(drive))["depth"][-1]
     )
     print("depth", deepest)
     assert 8 <= deepest <= 15

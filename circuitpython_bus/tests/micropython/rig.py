@@ -6,7 +6,6 @@ The firmware runs unchanged from the current folder. Each of its sleeps advances
 import sys
 
 import ucryptolib
-import uos
 import urandom
 
 now_ms = (1 << 29) - 65536
@@ -152,6 +151,10 @@ def reset():
     sys.exit(1)
 
 
+def random_bytes(count):
+    return bytes([urandom.getrandbits(8) for _ in range(count)])
+
+
 def randrange(start, stop=None):
     return start + urandom.getrandbits(24) % (stop - start) if stop else randrange(0, start)
 
@@ -167,7 +170,7 @@ sys.modules.update(
     board=board,
     digitalio=Namespace(DigitalInOut=Pin),
     microcontroller=Namespace(nvm=bytearray(1024), watchdog=watchdog, reset=reset),
-    os=Namespace(urandom=uos.urandom),
+    os=Namespace(urandom=random_bytes),
     random=Namespace(getrandbits=urandom.getrandbits, seed=urandom.seed, randrange=randrange),
     sdcardio=Namespace(SDCard=no_card),
     storage=Namespace(getmount=lambda path: Namespace(readonly=False)),

@@ -1,4 +1,4 @@
-"""Usage: soak.py FRAMES IDLE_DAYS
+"""Usage: soak.py FRAMES IDLE_DAYS SEED
 
 Boots the drive in this folder, plays host and neighbour, then sends the commands in orders.txt.
 Prints one "name value" a line.
@@ -11,9 +11,21 @@ import sys
 from binascii import hexlify, unhexlify
 
 import rig
+import urandom
 from rig import radio, usb
 
 BOARD, PEER = 1, 2
+
+
+def largest_free_bytes():
+    gc.collect()
+    size = gc.mem_free()
+    while True:
+        try:
+            bytes(size)
+            return size
+        except MemoryError:
+            size -= 256
 
 
 def script(frame_count, idle_days):
@@ -54,6 +66,7 @@ def script(frame_count, idle_days):
     for _ in range(idle_days):
         rig.now_ms += 86400000
         for _ in range(50):
+            usb.from_board = b""
             yield
     for turn in range(frame_count // 2):
         body = struct.pack(">I", turn) + bytes(turn % 241)
@@ -90,11 +103,18 @@ def script(frame_count, idle_days):
             usb.from_board = b""
             gc.collect()
             print("heap_bytes", gc.mem_alloc())
+    for index in range(12):
+        yield from command(3, bytes((index,)))
+        if radio.sent[7] != frames.DONE:
+            break
+        print("fault", hexlify(radio.sent[16:-8]).decode())
+    print("piece_bytes", largest_free_bytes())
     with open("orders.txt") as orders:
         for order in orders:
             opcode, args = order.strip().split(":")
             yield from command(int(opcode), unhexlify(args))
-            print("outcome", frames.OUTCOMES[radio.sent[7]])
+            outcome = radio.sent[7]
+            print("outcome", frames.OUTCOMES[outcome] + (" %r" % radio.sent[16:-8]) * (outcome > 0))
             gc.collect()
             print("order_heap_bytes", gc.mem_alloc())
     print("frames", 2 * (turn + 1))
@@ -107,6 +127,7 @@ def before_boot_ends():
     yield from script(int(sys.argv[1]), int(sys.argv[2]))
 
 
+urandom.seed(int(sys.argv[3]))
 rig.script = before_boot_ends()
 sys.path[:] = ["", "lib", "frozen"]
 __import__("boot")
