@@ -2,16 +2,13 @@
 
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from flycube_bus.dictionary import RATE_NAMES
+from flycube_payload.settings import RateName, Section
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Window(_Section):
+class Window(Section):
     """A span of mission time in which frames get through."""
 
     start_s: float = Field(ge=0, description="When the window opens.")
@@ -34,7 +31,7 @@ class Window(_Section):
         return (since_s % self.every_s if self.every_s else since_s) < self.end_s - self.start_s
 
 
-class LinkSettings(_Section):
+class LinkSettings(Section):
     loss: float = Field(
         default=0.0, ge=0, lt=1, description="Fraction of frames that each receiver loses."
     )
@@ -44,7 +41,9 @@ class LinkSettings(_Section):
     outages: tuple[Window, ...] = Field(
         default=(), description="Like windows, but for when links fail, whatever was planned."
     )
-    rate: str = Field(default=RATE_NAMES[0], description="The home rate: spreading factor and kHz.")
+    rate: RateName = Field(
+        default=RATE_NAMES[0], description="The home rate: spreading factor and kHz."
+    )
     signal_dbm: tuple[tuple[float, float], ...] = Field(
         default=((0.0, -60.0),),
         min_length=1,
@@ -65,13 +64,6 @@ class LinkSettings(_Section):
     board_slowdown: float = Field(
         default=1.0, ge=1, le=20, description="How many times slower than assumed the boards are."
     )
-
-    @field_validator("rate")
-    @classmethod
-    def _is_on_the_ladder(cls, rate: str) -> str:
-        if rate.lower() not in RATE_NAMES:
-            raise ValueError(f"must be one of {', '.join(RATE_NAMES)}")
-        return rate.lower()
 
     @field_validator("signal_dbm")
     @classmethod

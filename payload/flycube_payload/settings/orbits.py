@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, field_validator
 
-from flycube_bus.dictionary import RATE_NAMES
 from flycube_payload.errors import InputError
-from flycube_payload.settings import Section
+from flycube_payload.settings import RateName, Section
 
 if TYPE_CHECKING:
     from flycube_payload.plan import Plan
@@ -88,7 +87,7 @@ class OrbitSettings(Section):
     paper_transfer_s: float = Field(
         default=120.0, ge=0, description="For paper: any transfer but one within a plane."
     )
-    home_rate: str | None = Field(
+    home_rate: RateName | None = Field(
         default=None,
         description="The rate that calls are made at. Unset: the fastest that the mission can use.",
     )
@@ -111,13 +110,6 @@ class OrbitSettings(Section):
     @classmethod
     def _in_utc(cls, start: datetime | None) -> datetime | None:
         return start and (start.astimezone(UTC) if start.tzinfo else start.replace(tzinfo=UTC))
-
-    @field_validator("home_rate")
-    @classmethod
-    def _is_on_the_ladder(cls, rate: str | None) -> str | None:
-        if rate is not None and rate.lower() not in RATE_NAMES:
-            raise ValueError(f"must be one of {', '.join(RATE_NAMES)}")
-        return rate and rate.lower()
 
     @field_validator("stations")
     @classmethod
