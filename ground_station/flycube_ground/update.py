@@ -9,6 +9,7 @@ from typing import Any
 from zlib import crc32
 
 from flycube_bus import update_commands as commands
+from flycube_bus.dictionary import COMMANDS
 from flycube_bus.fields import Command
 from flycube_bus.settings import KEY_FILE, SETTINGS_FILE
 from flycube_bus.slots import SECTOR
@@ -17,10 +18,12 @@ from flycube_ground.firmware_image import Image
 from flycube_ground.update_image import build_number, slot_files
 from flycube_payload.errors import InputError
 from flycube_payload.link.commander import Commander, Ticket
+from flycube_payload.link.key_change import offer_key
 from flycube_payload.link.keys import Key
 
 _POLL_S = 1.0
 _MAX_RESTARTS = 10
+_TELEMETRY = next(command for command in COMMANDS if command.name == "telemetry")
 
 
 class UpdateError(InputError):
@@ -83,6 +86,25 @@ class _Board:
             await asyncio.sleep(_POLL_S)
         return FirmwareStatus(**values)
 
+    async def tell_host(self, key: Key) -> None:
+        """A Pi that lacks its board's key can never be reached again, so it gets the key first."""
+        if (await self.ask(_TELEMETRY))["host"] != "alive":
+            reason = "it is silent. Start it, or give --board-only if this board has none"
+        else:
+            try:
+                async with asyncio.timeout(self._timeout_s):
+                    reason = await offer_key(self.commander, self.node_id, key)
+            except TimeoutError:
+                reason = (
+                    f"it did not answer in {self._timeout_s:g} s. Check that the node is in "
+                    "reach, and that its host runs this release's `flycube payload`"
+                )
+        if reason:
+            raise UpdateError(
+                f"Node {self.node_id} keeps its key, since its host has not taken the new one: "
+                f"{reason}."
+            )
+
 
 async def firmware_status(
     commander: Commander, node_id: int, *, timeout_s: float = 60.0
@@ -109,28 +131,34 @@ async def send_update(
     trial_s: int = 600,
     timeout_s: float = 60.0,
     on_file: Callable[[str], None] | None = None,
+    board_only: bool = False,
 ) -> UpdateReport:
     """Write `image`, from `build_image`, and have the board restart into it for `trial_s`.
 
     It gives up after `timeout_s` without an answer. `on_file` hears of each file that is sent.
+    A new key that goes by radio goes first to that node's host, unless `board_only`.
     """
     files = slot_files(image)
     _check(node_id, files, trial_s)
     secret = bytes.fromhex(json.loads(image[KEY_FILE])["key"])
-    changes_key = Key(secret).mac(memoryview(b"")) != commander.mac(memoryview(b""))
+    changes_key = Key(secret) != commander.port.key
+    must_tell_host = changes_key and not board_only and node_id != commander.port.node_id
     board, report = _Board(commander, node_id, timeout_s), UpdateReport(build_number(image))
     for _ in range(_MAX_RESTARTS):
         if (await board.status()).state == "trial":
             raise UpdateError(
                 f"Node {node_id} has firmware on trial. Confirm that, or reset the board."
             )
+        if must_tell_host:
+            await board.tell_host(Key(secret))
+            must_tell_host = False
         try:
             await board.ask(commands.OPEN)
             if (await board.status()).state != "open":
                 continue
             for name, content in files.items():
                 await _send_file(board, name, content, report, on_file)
-            nonce = b"".join(commander.new_request() for _ in range(4))
+            nonce = commander.new_nonce()
             await board.ask(commands.KEY, nonce, commands.masked(secret, nonce, commander.mac))
             answer = await board.ask(commands.TRY, report.build, trial_s, once=True)
             # Unanswered, it may not have run. Under a new key there is no asking.

@@ -8,7 +8,7 @@ from typing import Any
 
 from flycube_bus import dictionary, fields, frames
 from flycube_hil.capture import Captured, read_capture
-from flycube_payload.link import objects
+from flycube_payload.link import key_change, objects
 from flycube_payload.link.commander import Ticket
 from flycube_payload.link.keys import Key, read_key
 from flycube_payload.link.objects import CHUNK_HEAD_BYTES, TRANSFER_BYTES
@@ -81,6 +81,8 @@ _KINDS: dict[int, tuple[str, Callable[[bytes], str]]] = {
     frames.POLL: ("POLL", _poll),
     frames.STATUS: ("STATUS", _status),
     frames.COMPLETE: ("COMPLETE", _transfer),
+    key_change.KEY_OFFER: ("KEY_OFFER", lambda body: ""),
+    key_change.KEY_ANSWER: ("KEY_ANSWER", lambda body: key_change.reason_in(body) or "stored"),
 }
 
 

@@ -51,6 +51,9 @@ def send(
         bool, typer.Option("--no-extension", help="Remove the board's extension.")
     ] = False,
     new_keys: Annotated[Path | None, typer.Option(help="Change to the key in this folder.")] = None,
+    board_only: Annotated[
+        bool, typer.Option("--board-only", help="Do not give the new key to that node's Pi.")
+    ] = False,
     trial: Annotated[
         int, typer.Option(metavar="SECONDS", help="Roll back unless confirmed within this time.")
     ] = 600,
@@ -61,7 +64,8 @@ def send(
     from flycube_tools.updating import on_board, sender
 
     work = sender(
-        new_keys or keys,
+        new_keys,
+        board_only,
         overrides or [],
         extension,
         no_extension,

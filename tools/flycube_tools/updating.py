@@ -40,28 +40,39 @@ def on_board(
 
 
 def sender(
-    keys: Path,
+    new_keys: Path | None,
+    board_only: bool,
     overrides: Sequence[str],
     extension: Path | None,
     no_extension: bool,
     trial_s: int,
     on_file: Callable[[str], None] | None,
 ) -> Callable[..., Awaitable[UpdateReport]]:
-    """Checks the options before any port is opened. `keys` holds the key to run with."""
+    """Checks the options before any port is opened."""
     if extension and no_extension:
         raise InputError("Give either --extension or --no-extension.")
+    if board_only and not new_keys:
+        raise InputError("--board-only needs --new-keys.")
     if extension:
         load_extension(extension)
-    changes, key = parse_settings(overrides), read_key(keys)
+    changes = parse_settings(overrides)
+    new_key = read_key(new_keys) if new_keys else None
 
     async def send(commander: Commander, node_id: int, timeout_s: float) -> UpdateReport:
         held = await read_file(commander, node_id, SETTINGS_FILE, timeout_s=timeout_s)
         source = extension.read_bytes() if extension else None
         if not (extension or no_extension):
             source = await read_file(commander, node_id, EXTENSION_FILE, timeout_s=timeout_s)
+        key = new_key or commander.port.key
         image = build_image(json.loads(held or b"{}") | changes, key, source)
         return await send_update(
-            commander, node_id, image, trial_s=trial_s, timeout_s=timeout_s, on_file=on_file
+            commander,
+            node_id,
+            image,
+            trial_s=trial_s,
+            timeout_s=timeout_s,
+            on_file=on_file,
+            board_only=board_only,
         )
 
     return send

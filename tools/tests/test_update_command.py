@@ -31,3 +31,32 @@ def test_an_update_changes_a_setting_and_the_key_and_keeps_the_rest(flycube, tmp
     settings = json.loads((slot / "flycube.json").read_text())
     assert (settings["beacon_s"], settings["call_sign"]) == (99, "KEPT")
     assert (slot / "extension.py").read_text().strip() == EXAMPLE.read_text().strip()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs pseudo-terminals")
+def test_a_running_payload_takes_a_key_that_is_sent_by_radio(flycube, tmp_path):
+    for folder in ("keys", "keys2"):
+        flycube.succeeds("keys", "new", folder)
+    (tmp_path / "fleet.toml").write_text("satellites = 1\nground_station = true\n")
+    boards = flycube.start("emulate", "--satellites", 1, "--ground", "--keys", "keys", "--json")
+    ports = json.loads(boards.stdout.readline())["ports"]
+
+    def start_payload():
+        places = ("--port", ports["1"], "--keys", "keys", "--store", "run/store", "--out", "run")
+        payload = flycube.start("payload", "fleet.toml", "--steered", *places)
+        assert any("takes its missions" in line for line in payload.stderr)
+        return payload
+
+    payload = start_payload()
+    modem = ("--port", ports["0"], "--timeout", 200)
+    for target in (("--to", 1), ()):
+        flycube.succeeds("update", "send", *modem, *target, "--keys=keys", "--new-keys=keys2")
+    for target in (("--to", 1), ()):
+        assert "confirmed" in flycube.succeeds("update", "confirm", *modem, *target, "--keys=keys2")
+    payload.kill()
+    payload.wait()
+    start_payload()
+
+    secret = json.loads((tmp_path / "keys2" / "flycube.key").read_text())["key"]
+    written = b"".join(path.read_bytes() for path in (tmp_path / "run").iterdir() if path.is_file())
+    assert secret.encode() not in written and bytes.fromhex(secret) not in written

@@ -83,6 +83,10 @@ class Commander:
         self.on_beacon: Callable[[Beacon], None] | None = None
         port.handlers |= {frames.RESULT: self._on_result, frames.BEACON: self._on_beacon}
 
+    @property
+    def port(self) -> BusPort:
+        return self._port
+
     async def command(
         self,
         node_id: int,
@@ -120,6 +124,9 @@ class Commander:
 
     def new_request(self) -> bytes:
         return self._random.randbytes(4)
+
+    def new_nonce(self) -> bytes:
+        return self._random.randbytes(16)
 
     async def spend(
         self,

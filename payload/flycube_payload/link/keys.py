@@ -1,5 +1,6 @@
 """The constellation's shared key, and the code that hosts compute with it."""
 
+import hmac
 import json
 from pathlib import Path
 
@@ -19,6 +20,15 @@ class Key:
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
         self._cmac = CMAC(AES(secret))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Key) and hmac.compare_digest(self._secret, other._secret)
+
+    def __hash__(self) -> int:
+        return hash(self._secret)
+
+    def reveal(self) -> bytes:
+        return self._secret
 
     def mac(self, message: memoryview) -> bytes:
         cmac = self._cmac.copy()

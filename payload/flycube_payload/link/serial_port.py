@@ -11,6 +11,8 @@ import serial
 from flycube_payload.errors import InputError
 from flycube_payload.link.bus_port import BusPort
 from flycube_payload.link.endpoint import Endpoint
+from flycube_payload.link.key_change import KeyKeeper
+from flycube_payload.link.key_ring import KeyRing
 from flycube_payload.link.keys import read_key
 from flycube_payload.store import Store
 
@@ -77,11 +79,16 @@ async def _stay_connected(name: str, first: serial.Serial, port: BusPort) -> Non
         await asyncio.sleep(_REOPEN_S)
 
 
-async def _greet(endpoint: Endpoint, port: str, keys: Path) -> None:
+async def _greet(endpoint: Endpoint, port: str, keys: Path) -> KeyKeeper:
     try:
-        async with asyncio.timeout(FIRST_ANSWER_S):
+        async with asyncio.timeout(FIRST_ANSWER_S) as limit:
             state = await endpoint.port.ready()
-            await endpoint.commander.next_ticket(state.node_id)
+            ring = KeyRing(keys, state.node_id)
+            now_s = asyncio.get_running_loop().time()
+            limit.reschedule(now_s + FIRST_ANSWER_S * len(ring.candidates()))
+            keeper = KeyKeeper(endpoint.commander, state.node_id, ring)
+            await keeper.find_key()
+            return keeper
     except TimeoutError:
         if endpoint.port.other_board is not None:
             raise InputError(f"{endpoint.port.trouble()} The store is that node's.") from None
@@ -115,7 +122,9 @@ async def open_link(port: str, keys: Path, store: Store | None) -> AsyncIterator
                 group.create_task(_stay_connected(port, device, endpoint.port)),
                 group.create_task(endpoint.run()),
             ]
-            await _greet(endpoint, port, keys)
+            keeper = await _greet(endpoint, port, keys)
+            if store:
+                endpoint.add_service(keeper.run())
             if store and not owner:
                 store.save(_OWNER, bytes([endpoint.node_id]))
             yield endpoint
