@@ -9,6 +9,7 @@ from flycube_tools.board_drives import BOOTLOADER_INFO, find_bootloader, is_boot
 
 _BLOCK = struct.Struct("<8I476xI")
 _MAGIC = (0x0A324655, 0x9E5D5157, 0x0AB16F30)
+_NOT_FOR_FLASH = 0x0001
 _HAS_FAMILY = 0x2000
 _SAMD51 = 0x55114460
 #: The SAMD51J19's flash, after its bootloader.
@@ -27,9 +28,11 @@ def check_uf2(path: Path) -> bytes:
             raise InputError(f"{path} is for chip family {family:#010x}, not the board's SAMD51.")
         if total != len(content) // _BLOCK.size:
             raise InputError(f"{path} is incomplete. Download it again.")
-        addresses.append(address)
-    # The family is optional in UF2, so the addresses have to tell as well.
-    if min(addresses) != _APPLICATION.start or max(addresses) not in _APPLICATION:
+        if not flags & _NOT_FOR_FLASH:
+            addresses.append(address)
+    # CircuitPython's SAMD builds run uf2conv.py without -f, so a real image names no family, and
+    # the bootloader takes that. The addresses have to tell instead.
+    if min(addresses, default=0) != _APPLICATION.start or max(addresses) not in _APPLICATION:
         raise InputError(f"{path} is not laid out for the board's SAMD51J19.")
     return content
 

@@ -13,7 +13,7 @@ from flycube_ground.keys import new_key
 from flycube_payload.errors import InputError
 from flycube_tools import drive_changes
 from flycube_tools.flashing import flash_drive, running_slot
-from flycube_tools.uf2 import flash_uf2
+from flycube_tools.uf2 import check_uf2, flash_uf2
 
 
 def files(folder):
@@ -132,9 +132,7 @@ def test_an_updated_board_keeps_the_settings_and_extension_that_it_ran(plug, fla
     settings = drive / "slot1" / "flycube.json"
     settings.write_text(settings.read_text().replace("OLD", "NEW"))
     (drive / "slot1" / "extension.py").write_text("updated")
-    with (drive / slots.RECORDS_FILE).open("r+b") as records:
-        records.seek(slots.RECORD_SPACING)
-        records.write(slots.pack_record(slots.CONFIRMED, 1, 0))
+    (drive / slots.RECORD_FILES[1]).write_bytes(slots.pack_record(slots.CONFIRMED, 1, 0))
     assert "keeps its extension" in flash(drive)
     assert running_slot(drive) == drive
     assert json.loads((drive / "flycube.json").read_text())["call_sign"] == "NEW"
@@ -186,6 +184,13 @@ def test_a_uf2_goes_only_to_a_pycubed_bootloader(plug, tmp_path, content):
     assert len(files(drive)) == 1
     flash_uf2(path, None, False)
     assert files(drive)["firmware.uf2"] == content
+
+
+def test_a_uf2_block_that_is_not_for_flash_may_have_any_address(tmp_path):
+    content = bytearray(uf2(family=0))
+    struct.pack_into("<2I", content, 2 * 512 + 8, 0x0001, 0)
+    (tmp_path / "commented.uf2").write_bytes(content)
+    assert check_uf2(tmp_path / "commented.uf2") == content
 
 
 BAD_UF2 = {
