@@ -113,3 +113,16 @@ def test_a_reply_from_a_newer_release_is_reported(rig):
     rig.bench.stores[1].post([0], REPLY_PREFIX + "x", b"\x02")
     rig.wait(10)
     assert rig.notes() == ["Cannot read stored telemetry: its format is not 1"]
+
+
+@pytest.mark.parametrize("name", ["telemetry-log", "telemetry-page-0"])
+@pytest.mark.parametrize("damage", [b"", b"\x01junk", b"\x02", telemetry_log.encode(7)])
+def test_an_unreadable_log_is_reported_and_starts_afresh(rig, caplog, name, damage):
+    rig.command("set_time", int(rig.utc_s()))
+    rig.wait(70)
+    rig.fetch()
+    rig.bench.stores[1].save(name, damage)
+    rig.wait(180)
+    rig.fetch()
+    assert rig.minutes() == [0, 1, 2, 3, 4]
+    assert caplog.text.count("Cannot read the telemetry log") == 1

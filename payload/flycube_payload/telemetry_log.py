@@ -5,14 +5,17 @@ carries a boot number, and the log notes when a boot began once the board's cloc
 """
 
 import asyncio
+import hashlib
+import logging
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgpack
 
 from flycube_bus.dictionary import COMMANDS
-from flycube_payload.errors import InputError
 from flycube_payload.link.commander import Commander
 from flycube_payload.plan import GROUND_ID
 from flycube_payload.store import Store, StoreFull
@@ -28,7 +31,9 @@ REQUEST_PREFIX = "telemetry-request-"
 REPLY_PREFIX = "telemetry-reply-"
 # No name has a slash: a full disk is cleared of those, as earlier missions.
 _HEAD_NAME = "telemetry-log"
+_ID_NAME = "telemetry-log-id"
 _ANSWER_S = 10.0
+_LOG = logging.getLogger(__name__)
 _READ_TELEMETRY = next(command for command in COMMANDS if command.name == "telemetry")
 
 
@@ -73,9 +78,20 @@ def decode(data: bytes) -> Any:
         raise ValueError("it is damaged") from error
 
 
+class _Unreadable(Exception):
+    pass
+
+
 class TelemetryLog:
-    def __init__(self, commander: Commander, node_id: int, store: Store) -> None:
+    def __init__(
+        self,
+        commander: Commander,
+        node_id: int,
+        store: Store,
+        report: Callable[[str], None] = _LOG.warning,
+    ) -> None:
         self._commander, self._node_id, self._store = commander, node_id, store
+        self._report = report
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -88,28 +104,53 @@ class TelemetryLog:
                     self._node_id, _READ_TELEMETRY, timeout_s=_ANSWER_S
                 )
                 if result.outcome == "done":
-                    with suppress(StoreFull):
-                        self._append(result.values)
-            with suppress(StoreFull):
-                self._answer()
+                    self._attempt(partial(self._append, result.values))
+            self._attempt(self._answer)
             await self._store.changed(due_s - loop.time() + 1e-3)
 
-    def _load(self, name: str) -> Any:
-        data = self._store.load(name)
+    def _attempt(self, work: Callable[[], None]) -> None:
+        with suppress(StoreFull):
+            try:
+                work()
+            except _Unreadable as error:
+                self._restart()
+                self._report(f"Cannot read the telemetry log: {error}. It starts afresh.")
+                work()
+
+    def _restart(self) -> None:
+        # Under a new id, or the ground would take the new samples for ones that it holds.
+        with self._store.transaction():
+            self._store.forget(_HEAD_NAME)
+            self._store.save(_ID_NAME, hashlib.sha256(self._log_id()).digest()[:8])
+
+    def _log_id(self) -> bytes:
+        return self._store.load(_ID_NAME) or self._store.salt
+
+    def _head(self) -> _Head:
+        data = self._store.load(_HEAD_NAME)
         try:
-            return decode(data) if data else []
-        except ValueError as error:
-            raise InputError(f"Cannot read the telemetry log: {error}.") from error
+            return _Head() if data is None else _Head(*decode(data))
+        except (ValueError, TypeError) as error:
+            raise _Unreadable(error) from error
+
+    def _page(self, page: int) -> list[Any]:
+        data = self._store.load(_page_name(page))
+        if data is None:
+            raise _Unreadable("a page is missing")
+        try:
+            return list(decode(data))
+        except (ValueError, TypeError) as error:
+            raise _Unreadable(error) from error
 
     def _append(self, values: dict[str, Any]) -> None:
-        head = _Head(*self._load(_HEAD_NAME))
+        head = self._head()
         resets, uptime_s = values["resets"], values["uptime_s"]
         boot = head.boot + (resets != head.resets or uptime_s < head.uptime_s)
         boots_utc_s = {old: s for old, s in head.boots_utc_s.items() if old > boot - KEPT_BOOTS}
         if values["utc_s"] is not None:
             boots_utc_s[boot] = values["utc_s"] - uptime_s
         page, place = divmod(head.taken, PAGE_SAMPLES)
-        samples = self._load(_page_name(page)) if place else []
+        samples = self._page(page) if place else []
         head = _Head(head.taken + 1, boot, resets, uptime_s, boots_utc_s)
         with self._store.transaction():
             self._store.save(_page_name(page), encode([*samples, (boot, values)]))
@@ -137,17 +178,17 @@ class TelemetryLog:
         except (ValueError, TypeError):
             # From another release. The reply's own version then tells the ground so.
             request = Request(b"", 0)
-        head = _Head(*self._load(_HEAD_NAME))
+        head = self._head()
         oldest = max(0, (head.taken - 1) // PAGE_SAMPLES + 1 - KEPT_PAGES) * PAGE_SAMPLES
-        is_ours = request.log_id == self._store.salt and request.first <= head.taken
+        is_ours = request.log_id == self._log_id() and request.first <= head.taken
         first = max(oldest, request.first if is_ours else 0)
         end = min(head.taken, first + REPLY_SAMPLES)
         pages = range(first // PAGE_SAMPLES, (end - 1) // PAGE_SAMPLES + 1)
-        held = [sample for page in pages for sample in self._load(_page_name(page))]
+        held = [sample for page in pages for sample in self._page(page)]
         samples = held[first % PAGE_SAMPLES :][: end - first]
         boots_utc_s = {b: head.boots_utc_s[b] for b, _ in samples if b in head.boots_utc_s}
         reply = Reply(
-            self._store.salt, first, samples, end < head.taken, boots_utc_s, head.boot, head.resets
+            self._log_id(), first, samples, end < head.taken, boots_utc_s, head.boot, head.resets
         )
         name = REPLY_PREFIX + request_name.removeprefix(REQUEST_PREFIX)
         self._store.post([GROUND_ID], name, encode(reply))
