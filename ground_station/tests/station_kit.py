@@ -6,6 +6,7 @@ from pathlib import Path
 from flycube_ground import views
 from flycube_ground.archive import Archive
 from flycube_ground.station import Station
+from flycube_ground.station.almanac import Almanac
 from flycube_hil.campaign import marker
 from flycube_hil.constellation import Constellation
 from flycube_hil.geometry import Path as RadioPath
@@ -23,8 +24,9 @@ def listed_world(*spans_s):
     return _world(orbits)
 
 
-def orbiting_world():
-    return _world({"source": "walker", "planes": 1, "hours": 24, "stations": [(48.0, 11.0)]})
+def orbiting_world(**changes):
+    orbits = {"source": "walker", "planes": 1, "hours": 24, "stations": [(48.0, 11.0)]}
+    return _world(orbits | changes)
 
 
 def _world(orbits):
@@ -62,7 +64,7 @@ class Site:
             self.archive,
             self.folder,
             self._satellites,
-            self._world,
+            Almanac(self._world) if self._world else None,
             self.utc_s,
             commands=self.extension_commands,
         )

@@ -12,6 +12,7 @@ from skyfield.api import EarthSatellite, load, wgs84
 from station_kit import orbiting_world
 
 from flycube_ground.station import rotator
+from flycube_ground.station.almanac import Almanac
 from flycube_ground.station.timetable import Timetable
 
 
@@ -24,7 +25,7 @@ def test_tracks_agree_with_skyfield(world):
     timescale = load.timescale()
     satellite = EarthSatellite.from_satrec(world.sky.ephemeris.satellites[0].satrec, timescale)
     sight = satellite - wgs84.latlon(48.0, 11.0)
-    passes = Timetable(world, [1]).planned(0, 3)
+    passes = Timetable(Almanac(world), [1]).planned(0, 3)
     assert len(passes) == 3
     for one in passes:
         for utc_s, point in ((one.rise_utc_s, one.track[0]), (one.set_utc_s, one.track[-1])):
@@ -54,7 +55,7 @@ def test_the_rotator_waits_tracks_and_outlives_its_daemon(world, rotctld, monkey
     monkeypatch.setattr(rotator, "_STEP_S", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    timetable = Timetable(world, [1])
+    timetable = Timetable(Almanac(world), [1])
     # The dummy starts at north and turns 6 degrees a second, so take the nearest rise.
     chosen = min(timetable.planned(0, 20), key=lambda one: one.track[0][0])
     now_utc_s, events = [chosen.rise_utc_s - 60], []

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any
 
+from flycube_ground.station.almanac import Almanac
 from flycube_payload.compute import Result, WorkerComputer
 from flycube_payload.contacts import Schedule
 from flycube_payload.errors import InputError
@@ -57,17 +58,12 @@ class _RadioMeter:
 
 
 def _schedule(mission: Mission) -> Schedule | None:
-    """In flight, mission time is this computer's UTC less the plan's start."""
     world = build_world(mission)
     if world is None:
         return None
-    schedule = Schedule(world.contacts, lambda: time.time() - world.start.timestamp())
-    if schedule.now_s() >= world.horizon_s:
-        raise InputError(
-            f"The contact plan that starts at {world.start:%Y-%m-%d %H:%M} UTC is over. "
-            "Set orbits.start, and check this computer's clock."
-        )
-    return schedule
+    almanac = Almanac(world)
+    almanac.refuse_if_over(time.time())
+    return almanac.schedule(time.time)
 
 
 @asynccontextmanager
@@ -78,7 +74,7 @@ async def _node_link(
         if schedule:
             link.follow(link.node_id, schedule)
         if link.node_id != GROUND_ID:
-            link.add_service(TelemetryLog(link.commander, link.node_id, store).run())
+            link.add_service(TelemetryLog(link.commander, link.node_id, store, say).run())
         yield link
 
 

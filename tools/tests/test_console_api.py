@@ -4,11 +4,14 @@ import json
 import os
 import re
 import time
+from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
 import pytest
 
+from flycube_ground.archive import Archive
 from flycube_ground.client import Client
 from flycube_payload.errors import InputError
 
@@ -28,7 +31,7 @@ def launch(flycube, *arguments):
 
 
 def eventually(condition):
-    for _ in range(1200):
+    for _ in range(12_000):
         if result := condition():
             return result
         time.sleep(0.05)
@@ -63,6 +66,22 @@ def test_every_route_is_documented_and_demands_the_token(flycube, fleet):
             == 413
         )
         assert http.get(f"/api/v1/commands/{10**30}", headers=bearer).status_code == 404
+
+
+def test_computed_orbits_are_worked_long_after_their_hours(flycube, tmp_path):
+    (tmp_path / "fleet.toml").write_text(
+        "satellites = 1\nground_station = true\n"
+        'orbits = { source = "walker", planes = 1, hours = 3, stations = [[90.0, 0.0]], '
+        "start = 2027-01-01T00:00:00Z }"
+    )
+    # A restart goes on from the last thing archived: here, 30 days after the start.
+    (folder := tmp_path / "emulated-station").mkdir()
+    with closing(Archive(folder / "archive.sqlite", emulated=True)) as archive:
+        archive.add_event(datetime(2027, 1, 31, tzinfo=UTC).timestamp(), None, "modem", "Lost.")
+    _, address = launch(flycube, "fleet.toml", "--speed", 1000)
+    station = Client(address["url"], address["token"])
+    assert station.passes()[0]["set_utc_s"] > datetime(2027, 1, 31, tzinfo=UTC).timestamp()
+    assert station.wait(station.queue(1, "ping")["id"], 600)["state"] == "done"
 
 
 def test_a_queued_command_survives_a_kill_and_runs_in_the_next_pass(

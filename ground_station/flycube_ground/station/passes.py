@@ -16,7 +16,7 @@ from flycube_payload.store import StoreFull
 
 PASS_HOUSEKEEPING_S = 30.0
 BENCH_HOUSEKEEPING_S = 180.0
-NO_PASS_LEFT = "The contact plan has no pass left. Move orbits.start, or raise orbits.hours."
+NO_PASS_LEFT = "The contact plan has no pass left. Restart with a newer plan or newer elements."
 _FIRST_RETRY_S = 5.0
 #: The loop's clock misses a laptop's sleep and steps of UTC, so no wait is longer than this.
 _LOOK_AT_CLOCK_S = 20.0

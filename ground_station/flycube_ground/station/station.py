@@ -8,6 +8,7 @@ from pathlib import Path
 from flycube_bus.fields import Command
 from flycube_ground import views
 from flycube_ground.archive import Archive
+from flycube_ground.station.almanac import Almanac
 from flycube_ground.station.catalogue import Catalogue
 from flycube_ground.station.command_queue import CommandQueue
 from flycube_ground.station.doppler import Doppler
@@ -22,7 +23,6 @@ from flycube_ground.station.uplink import Uplink
 from flycube_ground.stored_telemetry import StoredTelemetry
 from flycube_payload.errors import InputError
 from flycube_payload.link.endpoint import Endpoint
-from flycube_payload.orbits.world import World
 from flycube_payload.store import Store
 
 #: Longer than the gap between a satellite's beacons in low power.
@@ -40,7 +40,7 @@ class Station:
         archive: Archive,
         folder: Path,
         satellite_ids: Iterable[int],
-        world: World | None,
+        almanac: Almanac | None,
         utc_s: Callable[[], float],
         rotator: tuple[str, int] | None = None,
         commands: Sequence[Command] = (),
@@ -48,16 +48,17 @@ class Station:
         self.utc_s = utc_s
         self._port = endpoint.port
         self._archive = archive
+        self._almanac = almanac
         numeric = [f.name for f in endpoint.commander.telemetry if not (f.choices or f.is_text)]
         self.numeric_names = [*numeric, "snr_db"]
-        names = dict(enumerate(world.names, 1)) if world else {}
+        names = dict(enumerate(almanac.world.names, 1)) if almanac else {}
         self._names = {node: names.get(node, f"Satellite {node}") for node in satellite_ids}
         self._ledger = ledger = Ledger(folder)
         self._catalogue = Catalogue(commands)
         self._queue = CommandQueue(ledger, archive, utc_s)
         self._switch = TransmitSwitch(endpoint, ledger)
         self._recorder = recorder = Recorder(endpoint, archive, self._names, utc_s)
-        self._timetable = timetable = Timetable(world, list(self._names))
+        self._timetable = timetable = Timetable(almanac, list(self._names))
         self._stored_telemetry = StoredTelemetry(store, archive, utc_s)
         self._passes = Passes(
             endpoint.port,
@@ -116,12 +117,13 @@ class Station:
 
     def status(self) -> views.Status:
         latest = self._archive.latest()
+        doubt = self._almanac.doubt(self.utc_s()) if self._almanac else ""
         return views.Status(
             utc_s=self.utc_s(),
             emulated=False,
             speed=1.0,
             modem_connected=self._port.connected,
-            modem_trouble=self._port.trouble() or self._plan_trouble(self._names),
+            modem_trouble=self._port.trouble() or self._plan_trouble(self._names) or doubt,
             transmit_enabled=self._switch.enabled,
             stale_after_s=STALE_AFTER_S,
             doppler_hz=self._doppler.shift_hz,

@@ -2,16 +2,17 @@
 
 import heapq
 import math
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from flycube_ground import views
+from flycube_ground.station.almanac import Almanac
+from flycube_payload.orbits.earth import Floats
 from flycube_payload.orbits.passes import doppler_hz
-from flycube_payload.orbits.world import World
+from flycube_payload.orbits.sky import Sky
 
 #: In a contact plan, all stations together.
 _GROUND = 0
@@ -32,33 +33,29 @@ class Look(NamedTuple):
 
 
 class Timetable:
-    def __init__(self, world: World | None, satellite_ids: Sequence[int]) -> None:
-        self._world = world
+    def __init__(self, almanac: Almanac | None, satellite_ids: Sequence[int]) -> None:
+        self._almanac = almanac
         self._satellite_ids = satellite_ids
-        self._start_utc_s = world.start.timestamp() if world else 0.0
-        self._sky = world.sky if world and world.sky and world.sky.stations else None
+        sky = almanac.world.sky if almanac else None
+        self.has_sky = bool(sky and sky.stations)
         self._planned: dict[Pass, views.PlannedPass] = {}
-        self._passes = {node_id: self._join_contacts(node_id) for node_id in satellite_ids}
-
-    @property
-    def has_sky(self) -> bool:
-        return self._sky is not None
-
-    def _join_contacts(self, node_id: int) -> list[Pass]:
-        """A pass is a run of contacts at different rates. On a bench it never ends."""
-        if self._world is None:
-            return [Pass(-math.inf, math.inf, node_id)]
-        passes: list[Pass] = []
-        for contact in self._world.contacts.between(_GROUND, node_id):
-            rise_utc_s = self._start_utc_s + contact.start_s
-            if passes and rise_utc_s <= passes[-1].set_utc_s:
-                rise_utc_s = passes.pop().rise_utc_s
-            passes.append(Pass(rise_utc_s, self._start_utc_s + contact.end_s, node_id))
-        return passes
 
     def _after(self, node_id: int, utc_s: float) -> Iterator[Pass]:
-        passes = self._passes[node_id]
-        return islice(passes, bisect_right(passes, utc_s, key=lambda p: p.set_utc_s), None)
+        """A pass is a run of contacts at different rates. On a bench it never ends."""
+        if self._almanac is None:
+            yield Pass(-math.inf, math.inf, node_id)
+            return
+        plan, start_utc_s = self._almanac.contacts_at(utc_s), self._almanac.start_utc_s
+        run: Pass | None = None
+        for contact in plan.between(_GROUND, node_id):
+            rise_utc_s = start_utc_s + contact.start_s
+            if run and rise_utc_s <= run.set_utc_s:
+                rise_utc_s = run.rise_utc_s
+            elif run and run.set_utc_s > utc_s:
+                yield run
+            run = Pass(rise_utc_s, start_utc_s + contact.end_s, node_id)
+        if run and run.set_utc_s > utc_s:
+            yield run
 
     def next_of(self, node_id: int, utc_s: float) -> Pass | None:
         """The pass that is under way, or else the next."""
@@ -69,7 +66,7 @@ class Timetable:
         return heapq.merge(*(self._after(node_id, utc_s) for node_id in self._satellite_ids))
 
     def planned(self, utc_s: float, count: int) -> list[views.PlannedPass]:
-        if self._world is None:
+        if self._almanac is None:
             return []
         # Pages ask again and again, so the last answer's tracks are kept.
         self._planned = {
@@ -80,7 +77,7 @@ class Timetable:
 
     def _view(self, one: Pass) -> views.PlannedPass:
         times_utc_s = np.linspace(one.rise_utc_s, one.set_utc_s, _TRACK_POINTS).tolist()
-        looks = self.looks(one.node_id, times_utc_s) if self._sky else []
+        looks = self.looks(one.node_id, times_utc_s) if self.has_sky else []
         return views.PlannedPass(
             **one._asdict(),
             max_elevation_deg=max((look.elevation_deg for look in looks), default=None),
@@ -89,10 +86,21 @@ class Timetable:
 
     def looks(self, node_id: int, times_utc_s: Sequence[float]) -> list[Look]:
         """At each time, from the site that sees the satellite highest."""
-        assert self._world and self._sky, "a listed plan has no orbits"
-        ephemeris, sites = self._sky.ephemeris, self._sky.stations
-        carrier_hz = self._world.settings.frequency_mhz * 1e6
-        times_s = np.array(times_utc_s) - self._start_utc_s
+        almanac = self._almanac
+        assert almanac, "a bench has no orbits"
+        times_s = (utc_s - almanac.start_utc_s for utc_s in times_utc_s)
+        carrier_hz = almanac.world.settings.frequency_mhz * 1e6
+        return [
+            look
+            for day, within_s in groupby(times_s, almanac.day_at)
+            for look in self._looks(
+                day.sky, node_id, np.array(list(within_s)) - day.start_s, carrier_hz
+            )
+        ]
+
+    @staticmethod
+    def _looks(sky: Sky, node_id: int, times_s: Floats, carrier_hz: float) -> list[Look]:
+        ephemeris, sites = sky.ephemeris, sky.stations
         sites_km = np.array([site.position_km for site in sites])
         zeniths = np.array([site.zenith for site in sites])
         # By time, site and axis.

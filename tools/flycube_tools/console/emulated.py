@@ -10,16 +10,17 @@ from functools import partial
 from pathlib import Path
 from queue import Empty
 
+from flycube_ground.station.almanac import Almanac
 from flycube_hil.constellation import Constellation
 from flycube_hil.geometry import scene
-from flycube_hil.orbit_geometry import geometry_of
 from flycube_payload.compute import ChargedComputer
 from flycube_payload.errors import InputError
-from flycube_payload.orbits.world import World, build_world
+from flycube_payload.orbits.world import build_world
 from flycube_payload.plan import GROUND_ID
 from flycube_payload.store import Store
 from flycube_payload.telemetry_log import TelemetryLog
-from flycube_tools.console.runner import StationThread, schedule_of
+from flycube_tools.console.rolling_geometry import RollingGeometry
+from flycube_tools.console.runner import StationThread
 from flycube_tools.mission import Mission
 from flycube_tools.steering import MissionAgent
 
@@ -58,22 +59,23 @@ class Emulated(StationThread):
             )
         world = build_world(fleet)
         start_s = (world.start if world else start).timestamp()
-        bench = self._constellation(fleet, world, cleanup)
+        almanac = Almanac(world) if world else None
+        bench = self._constellation(fleet, almanac, cleanup)
         # After a restart, time goes on from the last thing archived.
         bench.air.epoch_s -= max(0.0, (self._archive.last_utc_s() or start_s) - start_s)
         for node_id, at_s, volts in sorted(fleet.battery_v, key=lambda row: row[1]):
             set_volts = partial(setattr, bench.boards[node_id], "battery_v", volts)
             bench.loop.schedule(max(0.0, bench.air.epoch_s + at_s), set_volts)
         with bench:
-            bench.loop.run(self._crew(bench, fleet, world, start_s, cleanup))
+            bench.loop.run(self._crew(bench, fleet, almanac, start_s, cleanup))
             self._keep_pace(bench)
 
     def _constellation(
-        self, fleet: Mission, world: World | None, cleanup: ExitStack
+        self, fleet: Mission, almanac: Almanac | None, cleanup: ExitStack
     ) -> Constellation:
-        extension = self._options.extension
+        extension, world = self._options.extension, almanac.world if almanac else None
         link = fleet.link.model_copy(update={"rate": world.home_rate}) if world else fleet.link
-        orbits = geometry_of(world) if world else None
+        orbits = RollingGeometry(almanac) if almanac and almanac.world.sky else None
         bench = Constellation(
             fleet.satellite_ids,
             [GROUND_ID],
@@ -97,7 +99,7 @@ class Emulated(StationThread):
         self,
         bench: Constellation,
         fleet: Mission,
-        world: World | None,
+        almanac: Almanac | None,
         start_s: float,
         cleanup: ExitStack,
     ) -> None:
@@ -106,7 +108,7 @@ class Emulated(StationThread):
 
         computer = ChargedComputer(fleet.compute_profile)
         for node_id in fleet.satellite_ids:
-            host, schedule = bench.hosts[node_id], schedule_of(world, utc_s)
+            host, schedule = bench.hosts[node_id], almanac.schedule(utc_s) if almanac else None
             if schedule:
                 host.endpoint.follow(node_id, schedule)
             bench.loop.spawn(
@@ -114,7 +116,7 @@ class Emulated(StationThread):
             )
             bench.loop.spawn(TelemetryLog(host.endpoint.commander, node_id, host.store).run())
         link = bench.hosts[GROUND_ID].endpoint, bench.hosts[GROUND_ID].store
-        for service in self._assemble(fleet, world, link, computer, utc_s, cleanup):
+        for service in self._assemble(fleet, almanac, link, computer, utc_s, cleanup):
             bench.loop.spawn(service)
 
     def _keep_pace(self, bench: Constellation) -> None:

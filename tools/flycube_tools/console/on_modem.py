@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+from flycube_ground.station.almanac import Almanac
 from flycube_payload.compute import WorkerComputer
 from flycube_payload.errors import InputError
 from flycube_payload.link.serial_port import open_link
@@ -33,11 +34,9 @@ class OnModem(StationThread):
             raise InputError("--port needs --keys, the folder that the boards were flashed with.")
         rotator = _address(options.rotator) if options.rotator else None
         world = build_world(options.fleet)
-        if world and time.time() >= world.start.timestamp() + world.horizon_s:
-            raise InputError(
-                f"The fleet's contact plan, from {world.start:%Y-%m-%d %H:%M} UTC, is over. "
-                "Give your own FLEET file, with orbits.start and orbits.hours."
-            )
+        almanac = Almanac(world) if world else None
+        if almanac:
+            almanac.refuse_if_over(time.time())
         store = cleanup.enter_context(closing(Store(options.folder / "link.sqlite")))
         async with open_link(options.port, options.keys, store) as endpoint:
             if endpoint.node_id != GROUND_ID:
@@ -47,7 +46,7 @@ class OnModem(StationThread):
                 )
             for service in self._assemble(
                 options.fleet,
-                world,
+                almanac,
                 (endpoint, store),
                 WorkerComputer(),
                 time.time,

@@ -13,11 +13,10 @@ from typing import Any
 from flycube_ground.archive import Archive
 from flycube_ground.console.backend import Backend, Result
 from flycube_ground.station import Station
+from flycube_ground.station.almanac import Almanac
 from flycube_payload.compute import Computer
-from flycube_payload.contacts import Schedule
 from flycube_payload.errors import InputError
 from flycube_payload.link.endpoint import Endpoint
-from flycube_payload.orbits.world import World
 from flycube_payload.plan import GROUND_ID
 from flycube_payload.store import Store
 from flycube_tools.commanding import load_extension
@@ -96,7 +95,7 @@ class StationThread(ABC):
     def _assemble(
         self,
         fleet: Mission,
-        world: World | None,
+        almanac: Almanac | None,
         link: tuple[Endpoint, Store],
         computer: Computer,
         utc_s: Callable[[], float],
@@ -107,12 +106,12 @@ class StationThread(ABC):
         options, archive, (endpoint, store) = self._options, self._archive, link
         commands, sensors = load_extension(options.extension) if options.extension else ((), ())
         endpoint.commander.telemetry += sensors
-        schedule = schedule_of(world, utc_s)
+        schedule = almanac.schedule(utc_s) if almanac else None
         if schedule:
             endpoint.follow(GROUND_ID, schedule)
         folder, satellites = options.folder, fleet.satellite_ids
         station = Station(
-            endpoint, store, archive, folder, satellites, world, utc_s, rotator, commands
+            endpoint, store, archive, folder, satellites, almanac, utc_s, rotator, commands
         )
         cleanup.enter_context(closing(station))
         desk = MissionDesk(
@@ -120,10 +119,3 @@ class StationThread(ABC):
         )
         self._backend.set_result(Backend(self, station, desk, archive))
         return [station.run(), desk.run()]
-
-
-def schedule_of(world: World | None, utc_s: Callable[[], float]) -> Schedule | None:
-    if world is None:
-        return None
-    start_s = world.start.timestamp()
-    return Schedule(world.contacts, lambda: utc_s() - start_s)
