@@ -191,6 +191,8 @@ class MissionView(BaseModel):
     held_by: list[int]
     planned_rounds: int
     rounds: list[RoundView]
+    #: The round whose model the operator last returned to, if any.
+    returned_to_round: int | None
 
 
 class Learning(BaseModel):

@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from flycube_ground.client import Client
+
 MAX_TAB_STOPS = 40
 
 
@@ -41,17 +43,25 @@ class Operator:
         with self.page.expect_response(lambda response: response.request.method == "PUT"):
             self.button("Set speed").click()
 
+    def run_for(self, virtual_s):
+        station = Client(self.url, self.token)
+        end_utc_s = station.status()["utc_s"] + virtual_s
+        station.speed(300)
+        while station.status()["utc_s"] < end_utc_s:
+            self.page.wait_for_timeout(50)
+        station.speed(0)
+
     def download(self, name):
         with self.page.expect_download() as started:
             self.button(name).click()
         return started.value.path()
 
-    def tab_to(self, target):
+    def tab_to(self, target, key="Tab"):
         expect(target).to_be_visible()
         for _ in range(MAX_TAB_STOPS):
             if target.evaluate("element => element === document.activeElement"):
                 return
-            self.page.keyboard.press("Tab")
+            self.page.keyboard.press(key)
         raise AssertionError(f"the Tab key never reaches {target}")
 
     def overflow_px(self):

@@ -19,14 +19,14 @@ from flycube_ground.client import Client
 ONE_PASS = """
 satellites = 2
 ground_station = true
-orbits = { source = "plan", contacts = [[0, 1, 300, 660], [0, 2, 3000, 900000]] }
+orbits = { source = "plan", contacts = [[0, 1, 300, 660], [0, 2, 3000, 9000000]] }
 battery_v = [[1, 0, 6.3]]
 """
 LOW_MV = "(6299|6300)"  # The board's converter may round down.
 IN_REACH = """
 satellites = 1
 ground_station = true
-orbits = { source = "plan", contacts = [[0, 1, 5, 900000]] }
+orbits = { source = "plan", contacts = [[0, 1, 5, 9000000]] }
 """
 MARKUP = "<img src=x onerror=alert(1)>"
 MISSION = """
@@ -35,7 +35,8 @@ ground_station = true
 training = { learner = "closed-form" }
 algorithm = { name = "fedavg", rounds = 2 }
 """
-PATIENCE_MS = 60_000
+#: Only ends a hang: every wait is on a condition.
+PATIENCE_MS = 180_000
 QUIET_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
 
@@ -43,7 +44,9 @@ QUIET_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networki
 def browser(chromium):
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET_FLAGS)
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=QUIET_FLAGS, timeout=PATIENCE_MS
+        )
 
 
 @pytest.fixture
@@ -51,6 +54,7 @@ def start_console(browser, flycube, tmp_path):
     """Starts a console with its time held still, and seats an operator at a phone."""
     # A zone far from UTC shows up any use of local time.
     context = browser.new_context(viewport={"width": 390, "height": 844}, timezone_id="Asia/Tokyo")
+    context.set_default_timeout(PATIENCE_MS)
 
     def start(fleet):
         (tmp_path / "fleet.toml").write_text(fleet)
@@ -89,7 +93,8 @@ def test_a_pass_from_queueing_to_replay(start_console):
     operator.menu("Command").select_option("telemetry")
     operator.button("Queue command").click()
     expect(state("queued", operator.queue())).to_be_visible()
-    operator.set_speed(300)
+    # Held still again at once, or on a slow machine the pass would age out of the plot's span.
+    operator.run_for(1200)
     expect(state("done", operator.queue())).to_be_visible()
     operator.queue().get_by_text("Reply").click()
     expect(operator.queue().get_by_text("battery_mv")).to_be_visible()
@@ -103,7 +108,6 @@ def test_a_pass_from_queueing_to_replay(start_console):
     operator.go_to("Fleet")
     expect(page.get_by_role("article").first).to_contain_text(re.compile(r"6\.30 V\s*stale"))
     expect(page.get_by_role("article").first).to_contain_text("battery_mv is out of limits")
-    operator.set_speed(0)
     assert operator.overflow_px() == 0
 
     operator.go_to("Archive")
@@ -117,8 +121,8 @@ def test_a_pass_from_queueing_to_replay(start_console):
     expect(replay).not_to_contain_text("done")
     operator.button("Play").click()
     expect(replay).to_contain_text("↓ down")
-    operator.button("Pause").click()
     page.get_by_role("slider").press("End")
+    expect(operator.button("Play")).to_be_visible()
     expect(replay).to_contain_text(re.compile(rf"battery_mv\s*{LOW_MV}"))
     expect(replay).to_contain_text("done")
     assert operator.overflow_px() == 0
@@ -156,6 +160,10 @@ def test_a_mission_from_upload_to_model(start_console, tmp_path):
     with page.expect_response(lambda response: response.request.method == "PUT") as answer:
         operator.button("Confirm and return").click()
     assert answer.value.ok
+    expect(mission).to_contain_text("Returned to the model of round 1.")
+    expect(mission.get_by_role("listitem").filter(has_text="returned to")).to_contain_text(
+        "Round 1"
+    )
     earlier = load_file(operator.download("Download model"))
     assert any(np.any(earlier[name] != model[name]) for name in model)
     assert operator.overflow_px() == 0
@@ -189,6 +197,7 @@ def test_hazardous_commands_and_the_switch_by_keyboard_alone(start_console):
     expect(page.get_by_role("dialog")).to_contain_text("tx_inhibit duration_min=15")
     expect(operator.button("Go back")).to_be_focused()
     keyboard.press("Enter")
+    expect(page.get_by_label("duration_min")).to_be_focused()
     press(operator.button("Queue command"))
     press(operator.button("Confirm and queue"))
     expect(state("queued", operator.queue())).to_be_visible()
@@ -204,6 +213,45 @@ def test_hazardous_commands_and_the_switch_by_keyboard_alone(start_console):
     expect(page.get_by_text("TRANSMISSION IS STOPPED")).to_be_visible()
     assert station.status()["transmit_enabled"] is False
     assert operator.errors == []
+
+
+def test_the_switch_works_while_a_hazardous_command_awaits_confirmation(start_console):
+    operator = start_console(ONE_PASS)
+    operator.open_console()
+    page, station = operator.page, Client(operator.url, operator.token)
+    operator.go_to("Commands")
+    operator.menu("Command").select_option("tx_inhibit")
+    page.get_by_label("duration_min").fill("15")
+    operator.button("Queue command").click()
+    expect(page.get_by_role("dialog")).to_be_visible()
+
+    operator.button("Stop all transmission").click()
+    expect(page.get_by_text("TRANSMISSION IS STOPPED")).to_be_visible()
+    assert station.status()["transmit_enabled"] is False
+    operator.button("Go back").focus()
+    operator.tab_to(operator.button("Allow transmission"), "Shift+Tab")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("TRANSMISSION IS STOPPED")).to_be_hidden()
+
+    expect(page.get_by_role("dialog")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(operator.button("Queue command")).to_be_focused()
+    assert station.commands() == operator.errors == []
+
+
+@pytest.mark.parametrize(
+    ("times_s", "pieces"),
+    [([0, 30, 90, 270], 1), ([0, 60, 5000, 9000, 9060], 3), (list(range(0, 6_000_000, 10_000)), 1)],
+    ids=["steady", "two gaps", "merged points"],
+)
+def test_a_plot_breaks_at_gaps(start_console, times_s, pieces):
+    operator = start_console(ONE_PASS)
+    series = {"utc_s": times_s, "low": [7000] * len(times_s), "high": [7100] * len(times_s)}
+    operator.page.route("**/series?*", lambda route: route.fulfill(json=series))
+    operator.open_console()
+    operator.go_to("Archive")
+    plot = operator.page.get_by_role("img", name="battery_mv: least 7000")
+    expect(plot.locator("polygon")).to_have_count(pieces)
 
 
 def test_forms_mean_utc_and_outlast_polling(start_console):

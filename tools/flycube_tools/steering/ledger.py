@@ -53,6 +53,7 @@ class Record(BaseModel):
             held_by=self.held_by,
             planned_rounds=self.planned_rounds,
             rounds=[views.RoundView(**closed.model_dump()) for closed in self.rounds],
+            returned_to_round=self.chosen_round,
         )
 
 

@@ -8,6 +8,7 @@ import { bandPlot } from "./plots.js";
 import { refreshReplay } from "./replay.js";
 import { action, eventLine, offerSatellites, orNone, refreshNow } from "./widgets.js";
 
+const PLOT_POINTS = 600;
 const PX_PER_TIME_LABEL = 170;
 
 let nowUtcS = 0;
@@ -25,7 +26,7 @@ function numericNames(status) {
   return [...new Set(["battery_mv", ...names.sort()])];
 }
 
-function seriesPlot(name, { utc_s: times, low, high }, limit) {
+function seriesPlot(name, { utc_s: times, low, high }, limit, staleAfterS) {
   if (!times.length) return html("p", { class: "dim" }, "Nothing is archived in this span.");
   const width = byId("plot").parentElement.firstElementChild.clientWidth;
   const lengthS = Math.max(times.at(-1) - times[0], 60);
@@ -39,6 +40,8 @@ function seriesPlot(name, { utc_s: times, low, high }, limit) {
       xTicks: Array.from({ length: steps + 1 }, (_, step) => times[0] + (lengthS * step) / steps),
       xText: (utcS) => dateTime(utcS).slice(from, to), yText: plain,
       limits: [limit?.low, limit?.high].filter(Number.isFinite),
+      // The archive merges samples into points, whose times are up to three of their widths apart.
+      longestStep: staleAfterS + (3 * lengthS) / PLOT_POINTS,
     }),
     html("small", {}, `${summary}, from ${dateTime(times[0])} to ${dateTime(times.at(-1))} UTC. ` +
       "The band holds every value."),
@@ -53,10 +56,10 @@ export async function refreshArchive(status, alarms) {
   showAlarms(alarms, status);
   const [name, span] = [byId("plot-name").value, chosenSpan()];
   const [series, events, limits] = await Promise.all([
-    get("series", { node_id: byId("plot-satellite").value, name, ...span }),
+    get("series", { node_id: byId("plot-satellite").value, name, points: PLOT_POINTS, ...span }),
     get("events", span), get("limits"), refreshReplay(status),
   ]);
-  show(byId("plot"), seriesPlot(name, series, limits.find((limit) => limit.name === name)));
+  show(byId("plot"), seriesPlot(name, series, limits.find((limit) => limit.name === name), status.stale_after_s));
   show(byId("events"), orNone(events.map((event) => eventLine(event, status)), "No events."));
   showLimits(limits, names);
 }

@@ -55,6 +55,7 @@ function roundLine(round, mission, status) {
   return html("li", { class: "row", "data-key": round.number },
     html("b", {}, `Round ${round.number}`),
     html("span", {}, round.accuracy === null ? "not scored" : percent(round.accuracy)),
+    round.number === mission.returned_to_round && badge("good", "returned to"),
     html("small", { class: "grow" }, `${dateTime(round.utc_s)} · from ${names(round.contributors, status)}`),
     button("Return to this", () => returnTo(mission, round.number)),
     button("Download", () => downloadRound(mission, round.number)));
@@ -74,6 +75,8 @@ function missionCard(mission, status) {
     html("p", { class: "dim" },
       `${latest?.number ?? 0} of ${plural(mission.planned_rounds, "round", "rounds")} done · ` +
       `held by ${names(mission.held_by, status)}`),
+    mission.returned_to_round !== null &&
+      html("p", {}, `Returned to the model of round ${mission.returned_to_round}.`),
     mission.reason && html("p", {}, mission.reason),
     accuracyPlot(mission),
     html("ul", { class: "lines scroll" },

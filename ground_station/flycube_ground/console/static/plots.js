@@ -39,15 +39,27 @@ export function roundTicks(low, high, count, leastStep = 0) {
   return Array.from({ length: Math.ceil(high / step) - first + 1 }, (_, index) => (first + index) * step);
 }
 
-/** The band from `low` to `high` over `x`. The first and last of `xTicks` bound the plot. */
-export function bandPlot({ label, width, height, x, low, high, xTicks, xText, yText, limits = [] }) {
+/** The indices of `x`, in runs that have no step over `longestStep`. */
+function unbrokenRuns(x, longestStep) {
+  const runs = [];
+  x.forEach((value, index) => {
+    if (index === 0 || value - x[index - 1] > longestStep) runs.push([]);
+    runs.at(-1).push(index);
+  });
+  return runs;
+}
+
+/** The band from `low` to `high` over `x`, broken at gaps. The ends of `xTicks` bound the plot. */
+export function bandPlot({
+  label, width, height, x, low, high, xTicks, xText, yText, limits = [], longestStep = Infinity,
+}) {
   const yTicks = roundTicks(Math.min(...low, ...limits), Math.max(...high, ...limits), 4);
   const scale = (ticks, from, to) => (value) =>
     from + ((to - from) * (value - ticks[0])) / (ticks.at(-1) - ticks[0]);
   const [left, right] = [MARGIN.left, width - MARGIN.right];
   const across = scale(xTicks, left, right);
   const up = scale(yTicks, height - MARGIN.bottom, MARGIN.top);
-  const edge = (values) => values.map((value, index) => [across(x[index]), up(value)]);
+  const edge = (values, run) => run.map((index) => [across(x[index]), up(values[index])]);
   const level = (value, kind) => svg("path", { class: kind, d: `M${left} ${up(value)}H${right}` });
   const text = (atX, y, anchor, words) => svg("text", { x: atX, y, "text-anchor": anchor }, words);
   const anchor = (index) => (index === 0 ? "start" : index === xTicks.length - 1 ? "end" : "middle");
@@ -56,6 +68,10 @@ export function bandPlot({ label, width, height, x, low, high, xTicks, xText, yT
     yTicks.map((tick) => [level(tick, "rule"), text(left - 8, up(tick) + 4, "end", yText(tick))]),
     xTicks.map((tick, index) => text(across(tick), height - 5, anchor(index), xText(tick))),
     limits.map((limit) => [level(limit, "limit"), text(right, up(limit) - 4, "end", `limit ${yText(limit)}`)]),
-    svg("polygon", { class: "band", points: [...edge(high), ...edge(low).reverse()].join(" ") }),
-    x.length <= MAX_DOTS && edge(high).map(([cx, cy]) => svg("circle", { class: "dot", cx, cy, r: 2.5 })));
+    unbrokenRuns(x, longestStep).map((run) => [
+      svg("polygon", { class: "band", points: [...edge(high, run), ...edge(low, run).reverse()].join(" ") }),
+      // A lone point has no line to show it.
+      (x.length <= MAX_DOTS || run.length === 1) &&
+        edge(high, run).map(([cx, cy]) => svg("circle", { class: "dot", cx, cy, r: 2.5 })),
+    ]));
 }

@@ -35,9 +35,19 @@ export function confirmed(title, text, yesLabel) {
   byId("question-text").textContent = text;
   byId("question-yes").textContent = yesLabel;
   dialog.returnValue = "";
-  dialog.showModal();
+  // Not showModal(), which would put the transmit switch out of reach too.
+  const [opener, behind] = [document.activeElement, document.querySelectorAll("main, nav")];
+  const onKey = (event) => event.key === "Escape" && dialog.close();
+  for (const part of behind) part.inert = true;
+  addEventListener("keydown", onKey);
+  dialog.show();
   return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue === "yes");
+    dialog.onclose = () => {
+      removeEventListener("keydown", onKey);
+      for (const part of behind) part.inert = false;
+      opener.focus();
+      resolve(dialog.returnValue === "yes");
+    };
   });
 }
 
