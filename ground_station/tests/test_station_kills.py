@@ -20,11 +20,18 @@ from flycube_hil.terminals import RealTimeLoop, Terminal
 from flycube_payload.link.keys import read_key
 
 KILLS = 8
+#: Only ends a hang. A command may be repeated for a minute before the next one goes.
+HUNG_AFTER_S = 600
 PROGRAM = Path(__file__).with_name("station_to_kill.py")
 
 
 class Finished(Exception):
     pass
+
+
+async def until(process, condition):
+    while process.poll() is None and not condition():
+        await asyncio.sleep(0.005)
 
 
 def test_kills_lose_no_command_or_frame_and_run_none_twice(tmp_path):
@@ -33,7 +40,7 @@ def test_kills_lose_no_command_or_frame_and_run_none_twice(tmp_path):
     link, flown = LinkSettings(loss=0.1), []
 
     def said(word):
-        lines = log.read_text().splitlines()
+        *lines, _unfinished = log.read_text().split("\n")
         return [line.split()[1] for line in lines if line.startswith(word)]
 
     async def run_station(port, first_serial):
@@ -41,15 +48,16 @@ def test_kills_lose_no_command_or_frame_and_run_none_twice(tmp_path):
             arguments = [sys.executable, PROGRAM, port, tmp_path, str(first_serial)]
             process = subprocess.Popen(arguments, stdout=output)
         try:
-            before = len(flown)
-            async with asyncio.timeout(60):
-                while process.poll() is None and not (first_serial and len(flown) > before + 1):
-                    await asyncio.sleep(0.005)
+            async with asyncio.timeout(HUNG_AFTER_S):
+                # Its own first command, since frames of the last life may still be flying.
+                await until(process, lambda: first_serial and str(first_serial) in said("queued"))
+                before = len(flown)
+                await until(process, lambda: len(flown) > before + 1)
+            # This picks the moment of the kill. Any moment will do.
             await asyncio.sleep(random.uniform(0, 0.4))
         finally:
             process.kill()
         assert process.wait() == (-signal.SIGKILL if first_serial else 0)
-        await asyncio.sleep(0.1)
 
     async def operate(port):
         for life in range(1, KILLS + 1):
