@@ -22,7 +22,7 @@ class LoopbackSshd:
         for name in ("host", "user"):
             keygen = ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name]
             subprocess.run(keygen, check=True)
-        for name in ("sudo", "systemctl", "udevadm"):
+        for name in ("sudo", "systemctl", "udevadm", "lsblk"):
             command = shlex.join([sys.executable, "-IS", str(STAND_IN), name])
             (folder / "bin" / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
             (folder / "bin" / name).chmod(0o755)

@@ -1,6 +1,10 @@
-"""Stands in for a Pi's sudo, systemctl and udevadm. $STAND_IN_PI is that Pi's whole system."""
+"""Stands in for a Pi's sudo, systemctl, udevadm and lsblk.
+
+$STAND_IN_PI is that Pi's whole system. Its folder `usb`, if any, is a board's unmounted drive.
+"""
 
 import fcntl
+import json
 import os
 import shlex
 import shutil
@@ -58,7 +62,7 @@ def main(pi, words):
             shutil.copyfile(source, pi / target.lstrip("/"))
         case ["sudo", "-n", "systemctl" | "udevadm", *_]:
             main(pi, words[2:])
-        case ["systemctl", "daemon-reload" | "enable", *_]:
+        case ["systemctl", "daemon-reload" | "enable" | "disable", *_]:
             pass
         case ["systemctl", "is-active", *_]:
             sys.exit(0 if is_running(pi) else 3)
@@ -67,6 +71,18 @@ def main(pi, words):
         case ["systemctl", "start", name]:
             if not is_running(pi):
                 start(pi, name)
+        case ["lsblk", *_]:
+            place = str((pi / "mounted").readlink()) if (pi / "mounted").exists() else None
+            drive = {"path": "/dev/stand-in", "label": "PYCUBED", "mountpoint": place}
+            print(json.dumps({"blockdevices": [drive] if (pi / "usb").exists() else []}))
+        case ["sudo", "-n", "mount", *_, "/dev/stand-in", place]:
+            Path(place).rmdir()
+            Path(place).symlink_to(pi / "usb")
+            (pi / "mounted").symlink_to(place)
+        case ["sudo", "-n", "umount", place]:
+            (pi / "mounted").unlink()
+            Path(place).unlink()
+            Path(place).mkdir()
         case _:
             sys.exit(f"The stand-in Pi does not know: {shlex.join(words)}")
 

@@ -126,12 +126,63 @@ def test_a_deployed_mission_finishes_and_is_collected_and_rolled_back(flycube, s
     assert "no previous release" in flycube.fails("deploy", "bench.toml", "--rollback", "--node", 0)
 
 
+def test_a_board_is_mounted_reset_and_given_back_when_a_service_dies(flycube, sshd, tmp_path):
+    pi, root = sshd.pi(1), sshd.pi(1) / "flycube"
+    (pi / "usb").mkdir()
+    for folder in ("keys", "keys2"):
+        flycube.succeeds("keys", "new", folder)
+    flycube.succeeds("flash", "--role=satellite", "--id=1", "--keys=keys", "--drive", pi / "usb")
+    boards = flycube.start("emulate", "--drive", pi / "usb", "--keys", "keys", "--json")
+    ports = json.loads(boards.stdout.readline())["ports"]
+    write_bench(tmp_path, sshd, ports, RADIO | {"load": "dummy-load"})
+
+    output = flycube.succeeds("deploy", "bench.toml", "short.toml", "--steered")
+    assert "The board was reset" in output and "waiting" not in output
+    assert "Run `flycube console`" in output
+    (log,) = root.glob("runs/*/payload.log")
+    assert "takes its missions from the console" in log.read_text()
+    calls = [line.split()[2] for line in (pi / "calls").read_text().splitlines() if "mount" in line]
+    assert calls == ["mount", "umount"]
+    first = (root / "current").resolve()
+
+    # A damaged store passes every check but the start. This release has another key, too.
+    write_bench(tmp_path, sshd, ports, RADIO | {"load": "dummy-load", "frequency_khz": 437000})
+    bench = tmp_path / "bench.toml"
+    bench.write_text(bench.read_text().replace('keys = "keys"', 'keys = "keys2"'))
+    run = log.parent.with_name(log.parent.name.replace("-steered", ""))
+    run.mkdir()
+    (run / "store.sqlite").write_text("damaged" * 100)
+    second = flycube.start("deploy", "bench.toml", "short.toml")
+    errors = second.communicate(timeout=600)[1]
+    assert second.returncode == 1 and "The service stopped: Cannot use the store" in errors
+    assert f"Returned to {first.name}. The board was reset" in errors
+    assert list((root / "releases").iterdir()) == [first] == [(root / "current").resolve()]
+    assert log.read_text().count("takes its missions from the console") == 2
+    assert json.loads((pi / "usb" / "flycube.json").read_text())["frequency_khz"] == 437000
+    assert not (pi / "mounted").exists()
+
+
+def test_a_rollback_flashes_the_radio_settings_of_today(flycube, sshd, tmp_path):
+    flycube.succeeds("keys", "new", "keys")
+    ports = {"1": str(tmp_path / "absent")}
+    write_bench(tmp_path, sshd, ports, RADIO | {"load": "antenna"})
+    for beacon_s in (77, 88):
+        output = flycube.succeeds("deploy", "bench.toml", "short.toml", f"--board={beacon_s=}")
+        assert "took no reset command" in output and "waiting for its board" in output
+    today = RADIO | {"frequency_khz": 437500, "tx_power_dbm": 7}
+    write_bench(tmp_path, sshd, ports, today | {"load": "dummy-load"})
+    flycube.succeeds("deploy", "bench.toml", "--rollback")
+    assert flashed(sshd, 1).items() >= (today | {"beacon_s": 77}).items()
+
+
 def test_deploying_mistakes_are_named(flycube, sshd, tmp_path):
     write_bench(tmp_path, sshd, {"2": "/dev/flycube"}, {})
     flycube.succeeds("keys", "new", "keys")
     assert "one of MISSION" in flycube.fails("deploy", "bench.toml")
     assert "a Pi for node 2" in flycube.fails("deploy", "bench.toml", "short.toml")
     assert "under [radio]" in flycube.fails("deploy", "bench.toml", "demo", "--board=call_sign=X")
+    steered = ("deploy", "bench.toml", "demo", "--steered", "--set", "ground_station=false")
+    assert "ground_station = true" in flycube.fails(*steered)
     assert "nothing has been deployed" in flycube.fails("deploy", "bench.toml", "--collect", "got")
 
 

@@ -28,6 +28,9 @@ def deploy(
     only: Annotated[
         list[int] | None, typer.Option("--node", metavar="ID", help="Only this Pi. Default: all.")
     ] = None,
+    steered: Annotated[
+        bool, typer.Option("--steered", help="MISSION is the fleet: fly what the console sends.")
+    ] = False,
     no_flash: Annotated[
         bool, typer.Option("--no-flash", help="Leave the boards as they are.")
     ] = False,
@@ -44,8 +47,8 @@ def deploy(
     """Install a mission on every Pi of a bench, roll it back, or collect its results."""
     if [source is not None, rollback, collect is not None].count(True) != 1:
         raise InputError("Give one of MISSION, --rollback and --collect.")
-    if source is None and (data or overrides or board or dry_run):
-        raise InputError("--data, --set, --board and --dry-run need a MISSION.")
+    if source is None and (data or overrides or board or steered or dry_run):
+        raise InputError("--data, --set, --board, --steered and --dry-run need a MISSION.")
     from flycube_hil.bench_file import load_bench
     from flycube_tools.deploying import fleet
 
@@ -54,7 +57,7 @@ def deploy(
     if source is not None:
         from flycube_tools.deploying.release import Release
 
-        release = Release.prepare(bench, nodes, source, overrides or [], data, board or [])
+        release = Release.prepare(bench, nodes, source, overrides or [], data, board or [], steered)
         print(*release.notes(), sep="\n", flush=True)
         job = fleet.rehearsing(release) if dry_run else fleet.installing(release, not no_flash)
     else:

@@ -73,7 +73,8 @@ def installing(release: "Release", flash: bool) -> Job:
             archive.seek(0)
             folder = f"{remote.node.root}/releases/{release.name}"
             remote.run("sh", "-c", _UNPACK, "sh", folder, stdin=archive)
-        return remote.run(*_installer(remote, "install", release.name, "flash" if flash else ""))
+        words = (release.name, "flash" if flash else "", *release.bench.radio_options)
+        return remote.run(*_installer(remote, "install", *words))
 
     return install
 

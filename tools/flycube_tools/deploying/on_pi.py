@@ -11,8 +11,11 @@ import subprocess
 import sys
 import sysconfig
 import tarfile
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 SERVICE = "flycube-payload.service"
 RULES = "99-flycube.rules"
@@ -29,6 +32,31 @@ from flycube_tools.mission_file import load_mission
 load_mission("mission.toml")
 """
 RESULTS = ("*/payload.log", "*/journal.jsonl", "*/*.safetensors", "*/new_tiles.json", "*/*.toml")
+DRIVE_LABEL = "PYCUBED"
+#: A Pi Zero reads its tiles before it opens the port.
+START_S = 1800
+POLL_S = 0.5
+# What `flycube payload` says once its board has answered, or when it cannot.
+GREETED = r"Node \d+ of mission|takes its missions from the console"
+NO_BOARD = r"Cannot open the serial port .*: No such|No FLyCube bus answers"
+OTHER_KEY = r"flashed with another key"
+
+
+def last_lines(text: str) -> str:
+    return "\n".join(text.strip().splitlines()[-3:]).removeprefix("Error: ")
+
+
+def manifest_of(release: Path) -> Any:
+    return json.loads((release / "release.json").read_bytes())
+
+
+def results_of(root: Path, release: Path) -> Path:
+    # By mission, so that deploying the same one again resumes it.
+    return root / "runs" / str(manifest_of(release)["run"])
+
+
+def flycube(release: Path) -> list[str]:
+    return [str(release / "venv" / "bin" / "python"), "-P", "-m", "flycube_tools"]
 
 
 def run(purpose: str, *words: object, cwd: Path | None = None) -> str:
@@ -37,8 +65,7 @@ def run(purpose: str, *words: object, cwd: Path | None = None) -> str:
     except OSError as error:
         sys.exit(f"{purpose} failed: {error}.")
     if done.returncode:
-        lines = (done.stderr.strip() or done.stdout.strip()).splitlines()[-3:]
-        reason = "\n".join(lines).removeprefix("Error: ") or f"exit status {done.returncode}."
+        reason = last_lines(done.stderr.strip() or done.stdout) or f"exit status {done.returncode}."
         sys.exit(f"{purpose} failed: {reason}")
     return done.stdout
 
@@ -59,7 +86,7 @@ def check(root: Path, port: str) -> None:
 
 
 def build(release: Path) -> None:
-    manifest = json.loads((release / "release.json").read_bytes())
+    manifest = manifest_of(release)
     torch = next(line for line in manifest["requirements"] if line.startswith("torch=="))
     venv, reuses = release / "venv", manifest["reuses_packages"]
     options = ["--without-pip"] if reuses else []
@@ -87,15 +114,14 @@ def point(link: Path, release: Path) -> None:
 
 
 def install_service(root: Path, release: Path) -> None:
-    manifest = json.loads((release / "release.json").read_bytes())
-    # By mission, so that deploying the same one again resumes it.
-    results = root / "runs" / manifest["run"]
+    manifest, results = manifest_of(release), results_of(root, release)
     for folder in (results, root / "new_tiles"):
         folder.mkdir(parents=True, exist_ok=True)
     (results / "payload.log").touch()  # Or systemd would make it, as root.
     shutil.copyfile(release / "mission.toml", results / "mission.toml")
     assets = release / "code" / "firmware_assets" / "pi"
     names = {"user": getpass.getuser(), "root": root, "run": results, "port": manifest["port"]}
+    names["options"] = " --steered" if manifest.get("steered") else ""
     (release / SERVICE).write_text((assets / SERVICE).read_text().format(**names))
     sudo("install", "-m", "644", assets / RULES, f"/etc/udev/rules.d/{RULES}")
     sudo("udevadm", "control", "--reload")
@@ -105,54 +131,128 @@ def install_service(root: Path, release: Path) -> None:
     sudo("systemctl", "enable", SERVICE)
 
 
+@contextmanager
+def board_drive(root: Path) -> Iterator[list[str]]:
+    """The options that lead a flash to the drive, which is then unmounted for the reset."""
+    listing = run("Listing the drives", "lsblk", "--json", "--list", "-o", "PATH,LABEL,MOUNTPOINT")
+    drives = [one for one in json.loads(listing)["blockdevices"] if one["label"] == DRIVE_LABEL]
+    if len(drives) != 1:
+        # The flash finds a relabelled drive that is mounted, or says what is wrong.
+        yield []
+        return
+    place = drives[0]["mountpoint"]
+    if place is None:
+        place = root / "drive"
+        place.mkdir(exist_ok=True)
+        # The drive holds the key.
+        sudo("mount", "-t", "vfat", "-o", f"uid={os.getuid()},umask=077", drives[0]["path"], place)
+    try:
+        yield [f"--drive={place}"]
+    finally:
+        sudo("umount", place)
+
+
 def flash_board(root: Path, release: Path, radio: Sequence[str]) -> str:
-    options = json.loads((release / "release.json").read_bytes())["flash"]
+    options = manifest_of(release)["flash"]
     options += [f"--keys={release / 'keys'}", f"--backup={root / 'backups'}"]
     options += [f"--set={setting}" for setting in radio]
-    python = release / "venv" / "bin" / "python"
-    return run("Flashing the board", python, "-P", "-m", "flycube_tools", "flash", *options)
+    with board_drive(root) as drive:
+        return run("Flashing the board", *flycube(release), "flash", *options, *drive)
 
 
-def restart_board(release: Path, old: Path | None) -> str:
+def restart_board(release: Path, old: Path | None) -> bool:
     """A board runs its old settings and key until it is reset, so the old key commands that."""
-    port = json.loads((release / "release.json").read_bytes())["port"]
-    command = ("-P", "-m", "flycube_tools", "cmd", "reset", "--yes", f"--port={port}")
-    python = release / "venv" / "bin" / "python"
-    attempt = subprocess.run(
-        [python, *command, f"--keys={(old or release) / 'keys'}"], capture_output=True
+    command = [*flycube(release), "cmd", "reset", "--yes", f"--port={manifest_of(release)['port']}"]
+    return any(
+        subprocess.run([*command, f"--keys={owner / 'keys'}"], capture_output=True).returncode == 0
+        for owner in (old, release)
+        if owner
     )
-    if attempt.returncode:
-        return "The board took no reset command. It runs what it ran before until you press reset."
-    return "The board was reset, and runs the new firmware."
 
 
-def activate(root: Path, release: Path, flash: bool, radio: Sequence[str] = ()) -> str:
+def start_service(root: Path, release: Path, awaits_reset: bool) -> str:
+    """Wait until the payload has greeted its board. Returns what keeps it from that, if excused."""
+    log = results_of(root, release) / "payload.log"
+    with log.open(errors="replace") as file:
+        file.seek(0, os.SEEK_END)
+        sudo("systemctl", "start", SERVICE)
+        text, ends_s = "", time.monotonic() + START_S
+        is_active = ["systemctl", "is-active", "--quiet", SERVICE]
+        while subprocess.run(is_active).returncode == 0:
+            text += file.read()
+            if re.search(GREETED, text):
+                return ""
+            if time.monotonic() > ends_s:
+                sys.exit(f"The service did not reach its board in {START_S} s.")
+            time.sleep(POLL_S)
+        text += file.read()
+    reason = last_lines(text) or "it left no message."
+    # No other release would do better, and systemd keeps trying.
+    if re.search(NO_BOARD, reason) or (awaits_reset and re.search(OTHER_KEY, reason)):
+        return f"The service is waiting for its board: {reason}"
+    sys.exit(f"The service stopped: {reason}")
+
+
+def switch(root: Path, release: Path, reset_by: Path | None, flash: bool) -> str:
+    """Run `release`, whose firmware is on the drive if `flash`."""
+    was_reset = flash and restart_board(release, reset_by)
+    install_service(root, release)
+    point(root / "current", release)
+    waiting = start_service(root, release, flash and not was_reset)
+    if was_reset:
+        return f"The board was reset, and runs the new firmware.\n{waiting}"
+    if flash:
+        return (
+            f"The board took no reset command. It runs what it ran until you reset it.\n{waiting}"
+        )
+    return waiting
+
+
+def restore(root: Path, old: Path | None, failed: Path, flash: bool, radio: Sequence[str]) -> str:
+    try:
+        if (root / "current").exists():
+            sudo("systemctl", "stop", SERVICE)
+            if not old:
+                sudo("systemctl", "disable", SERVICE)
+                (root / "current").unlink()
+        if not old:
+            return "Nothing is installed."
+        # First, so that the next boot runs it even if what follows fails.
+        point(root / "current", old)
+        install_service(root, old)
+        try:
+            if flash:
+                flash_board(root, old, radio)
+            return f"Returned to {old.name}.\n{switch(root, old, failed, flash)}"
+        finally:
+            sudo("systemctl", "start", SERVICE)
+    except (SystemExit, OSError) as error:
+        return f"The return to the release before failed too. {error}"
+
+
+def activate(root: Path, release: Path, flash: bool, radio: Sequence[str]) -> str:
     current = root / "current"
     old = current.resolve() if current.exists() else None
     if old:
         sudo("systemctl", "stop", SERVICE)
+    flashed = ""
     try:
-        notes = (
-            flash_board(root, release, radio) + "\n" + restart_board(release, old) if flash else ""
-        )
-        install_service(root, release)
-    except BaseException:
-        if old:
-            install_service(root, old)
-            sudo("systemctl", "start", SERVICE)
-        raise
-    point(current, release)
+        flashed = flash_board(root, release, radio) + "\n" if flash else ""
+        notes = flashed + switch(root, release, old, flash)
+    except (SystemExit, OSError) as error:
+        outcome = restore(root, old, release, bool(flashed), radio)
+        # One line, since only the end of a failure is shown.
+        sys.exit(" ".join(f"{error} {outcome}".split()))
     if old:
         point(root / "previous", old)
-    sudo("systemctl", "start", SERVICE)
     return notes
 
 
-def install(root: Path, name: str, flash: str) -> None:
+def install(root: Path, name: str, flash: str, *radio: str) -> None:
     release = root / "releases" / name
     try:
         build(release)
-        notes = activate(root, release, bool(flash))
+        notes = activate(root, release, bool(flash), radio)
     finally:
         # A release is large, so only the two that can be run are kept.
         kept = {(root / link).resolve() for link in ("current", "previous")}

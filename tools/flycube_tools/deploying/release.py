@@ -44,6 +44,8 @@ class Release:
     #: What the mission names on this computer, by its path in the release.
     attachments: dict[str, Path]
     board_settings: list[str]
+    #: The mission is a fleet, whose satellites fly what the console sends.
+    steered: bool
 
     @classmethod
     def prepare(
@@ -54,6 +56,7 @@ class Release:
         overrides: Sequence[str],
         data: Path | None,
         board: Sequence[str],
+        steered: bool = False,
     ) -> "Release":
         read_key(bench.keys)
         board_settings = _board_settings(bench, board)
@@ -62,6 +65,13 @@ class Release:
             raise InputError(
                 f"The bench has a Pi for node {strangers[0]}, and the mission's nodes are "
                 f"{list(mission.node_ids)}. Change the mission, or choose Pis with --node."
+            )
+        if steered and not mission.ground_station:
+            raise InputError("--steered needs a fleet with ground_station = true.")
+        if steered and any(node.id == GROUND_ID for node in nodes):
+            raise InputError(
+                f"With --steered, node {GROUND_ID} runs `flycube console`. "
+                "Choose the satellites' Pis with --node."
             )
         dataset = open_with_progress(mission.dataset, mission)
         settings = mission.model_dump(mode="json", exclude={"hardware", "compute"})
@@ -76,7 +86,7 @@ class Release:
         workload = Workload(validated(settings, source), dataset, split(dataset, mission))
         stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
         name = f"{metadata.version('flycube')}-{stamp}"
-        return cls(name, bench, workload, attachments, board_settings)
+        return cls(name, bench, workload, attachments, board_settings, steered)
 
     def notes(self) -> Iterator[str]:
         yield f"Mission {self.workload.mission_id}, release {self.name}."
@@ -84,8 +94,11 @@ class Release:
             yield "The radios stay off: the bench file needs radio.load and radio.frequency_khz."
         for node_id in self.workload.mission.node_ids:
             if node_id not in self.bench.nodes or not self.bench.nodes[node_id].ssh:
+                program = "payload --steered" if self.steered else "payload"
+                if self.steered and node_id == GROUND_ID:
+                    program = "console"
                 yield (
-                    f"Node {node_id} has no Pi. Run `flycube payload` for it, with the "
+                    f"Node {node_id} has no Pi. Run `flycube {program}` for it, with the "
                     "mission.toml that --collect fetches."
                 )
 
@@ -110,7 +123,8 @@ class Release:
         role = "ground" if node.id == GROUND_ID else "satellite"
         manifest = {
             "format_version": 1,
-            "run": f"{self.workload.mission_id}-node-{node.id}",
+            "run": f"{self.workload.mission_id}{'-steered' if self.steered else ''}-node-{node.id}",
+            "steered": self.steered,
             "port": node.port,
             "reuses_packages": node.python is not None,
             "requirements": [r for r in metadata.requires("flycube") or () if "extra ==" not in r],
