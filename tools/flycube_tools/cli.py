@@ -24,6 +24,7 @@ from flycube_tools import (
 from flycube_tools.console import command as console_command
 from flycube_tools.deploying import command as deploy_command
 from flycube_tools.doctor import command as doctor_command
+from flycube_tools.power import command as power_command
 
 # Otherwise typer 0.20 loads rich for plain help too, and prints its markup escapes.
 typer.core.HAS_RICH = False
@@ -168,6 +169,7 @@ deploy_command.register(app)
 doctor_command.register(app)
 hil_command.register(app)
 orbit_commands.register(app)
+power_command.register(app)
 update_command.register(app)
 
 

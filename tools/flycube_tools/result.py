@@ -10,9 +10,10 @@ from rich.filesize import decimal
 from flycube_payload import closed_form
 from flycube_payload.node import Weights
 from flycube_payload.orbits.world import World
-from flycube_tools.energy import PAPER_BENCH, PowerProfile, orbital_profile, time_in_modes_s
+from flycube_payload.power.profile import PAPER_BENCH, PowerProfile, orbital_profile
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
+from flycube_tools.power.modes import time_in_modes_s
 from flycube_tools.run_folder import SUMMARY_VERSION
 from flycube_tools.spans import Spans, as_spans
 from flycube_tools.units import duration_text, energy_text

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flycube_tools.energy import PAPER_BENCH, time_in_modes_s
+from flycube_payload.power.profile import PAPER_BENCH
+from flycube_tools.power.modes import time_in_modes_s
 from flycube_tools.spans import as_spans, merge
 
 PAIRS = st.lists(st.tuples(st.integers(-5, 60), st.integers(-5, 60)).map(sorted).map(tuple))

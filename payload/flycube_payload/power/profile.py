@@ -1,17 +1,19 @@
-"""A satellite's energy, from the time that it spends in each power mode."""
+"""What a satellite draws in each of its power modes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from flycube_tools.spans import Spans, overlap_s, total_s
+MODES = ("idle", "tx", "training", "training-tx")
 
 
 @dataclass(frozen=True)
 class PowerProfile:
-    """What a whole satellite draws in each mode: idle, tx, training and training-tx."""
+    """What a whole satellite draws in each of `MODES`."""
 
     name: str
     draw_mw: Mapping[str, float]
+    #: True only for figures logged from a real satellite.
+    measured: bool = False
 
     def energy_wh(self, mode_s: Mapping[str, float]) -> dict[str, float]:
         return {mode: self.draw_mw[mode] / 1000 * time_s / 3600 for mode, time_s in mode_s.items()}
@@ -36,15 +38,3 @@ def orbital_profile(tx_power_dbm: float) -> PowerProfile:
         f"for {tx_power_dbm:+g} dBm",
         {**bench, "tx": bench["idle"] + radio_mw, "training-tx": bench["training"] + radio_mw},
     )
-
-
-def time_in_modes_s(sending: Spans, computing: Spans, duration_s: float) -> dict[str, float]:
-    """Coding and aggregation load the processor too, so all computing counts as training."""
-    both_s = overlap_s(sending, computing)
-    sending_s, computing_s = total_s(sending), total_s(computing)
-    return {
-        "idle": duration_s - sending_s - computing_s + both_s,
-        "tx": sending_s - both_s,
-        "training": computing_s - both_s,
-        "training-tx": both_s,
-    }

@@ -1,0 +1,1 @@
+"""`flycube power`: logs, profiles and budgets."""
