@@ -82,8 +82,9 @@ class Bus:
             for name in ("slots", "update_commands", "slot_files", "updater"):
                 sys.modules.pop("flycube_bus." + name, None)
             gc.collect()
-            # Compiling it takes the most heap, so the modules that it imports come after.
+            # First, as compiling it takes the most heap.
             __import__("flycube_bus.updater")
+            gc.collect()
             from flycube_bus.update_commands import COMMANDS
             from flycube_bus.updater import Updater
 

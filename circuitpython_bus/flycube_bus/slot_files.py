@@ -1,11 +1,12 @@
 """A slot's files as whole sectors, overwritten in place so that the FAT is seldom touched."""
 
 import os
-from binascii import crc32
+from binascii import crc32, hexlify
 
 import microcontroller
+import storage
 
-from flycube_bus.slots import SECTOR
+from flycube_bus.slots import RECORD_FILES, SECTOR, pack_record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,6 +14,25 @@ if TYPE_CHECKING:
 
 #: Python and JSON ignore trailing newlines, so a file can keep its size when its text shrinks.
 BLANK = b"\n" * SECTOR
+
+
+def remount(readonly: bool) -> bool:
+    """False from when a USB host sees the drive until it ejects it. Only boot.py runs before."""
+    try:
+        storage.remount("/", readonly=readonly)
+    except RuntimeError:
+        return False
+    return True
+
+
+def read_at(path: str, offset: int, size: int) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            data = file.read(size)
+    except OSError:
+        data = b""
+    return data + BLANK[: size - len(data)]
 
 
 def read_sector(file: "Any", index: int) -> bytes:
@@ -73,3 +93,19 @@ def fill(file: "Any", sectors: int, source: "Any") -> None:
     """Make room for `sectors`, take them from `source` (which may be `file`), blank the rest."""
     for index in range(max(sectors, _sectors_in(file))):
         write_sector(file, index, read_sector(source, index) if index < sectors else BLANK)
+
+
+def write_record(slot: int, state: int, generation: int, build: int) -> None:
+    with open_in_place(RECORD_FILES[slot]) as file:
+        write_sector(file, 0, pack_record(state, generation, build))
+
+
+def write_key(path: str, secret: bytes) -> bool:
+    """Whether it reads back."""
+    text = b'{"format": 1, "key": "' + hexlify(secret) + b'"}'
+    sector = text + BLANK[len(text) :]
+    if not holds(path, 1, crc32(sector)):
+        with open_in_place(path) as file:
+            write_sector(file, 0, sector)
+            fill(file, 1, file)
+    return holds(path, 1, crc32(sector))

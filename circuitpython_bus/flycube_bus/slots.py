@@ -11,10 +11,8 @@ from binascii import crc32
 FORMAT_VERSION = 1
 #: Each slot's folder, as a prefix of its files' names.
 ROOTS = ("", "slot1/")
-#: In a folder of its own, so that writing it leaves the other directories alone.
-RECORDS_FILE = "slots/records.bin"
-#: The two records never share one of the flash chip's erase blocks.
-RECORD_SPACING = 4096
+#: A folder each: closing a file rewrites its directory's sector, and a cut can tear that.
+RECORD_FILES = ("slots/0/record.bin", "slots/1/record.bin")
 SECTOR = 512
 EMPTY, STAGED, CONFIRMED = range(3)
 _RECORD = ">BBII"
@@ -32,8 +30,7 @@ def pack_record(state: int, generation: int, build: int) -> bytes:
 def read_record(slot: int) -> "tuple[int, ...]":
     """A slot's state, generation and build. An unreadable one is empty."""
     try:
-        with open(RECORDS_FILE, "rb") as file:
-            file.seek(slot * RECORD_SPACING)
+        with open(RECORD_FILES[slot], "rb") as file:
             record = file.read(_CRC_AT + 4)
     except OSError:
         record = b""

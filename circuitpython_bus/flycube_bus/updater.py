@@ -3,17 +3,22 @@
 Progress is never stored: the slot's own sectors show what is still missing.
 """
 
-import json
+# ruff: noqa: E402
+import gc
 import struct
-from binascii import crc32, hexlify
+from binascii import crc32
 
 import microcontroller
 import storage
 
+# As in preload.py. Not before this file is compiled, which needs the heap that they take.
+for _name in ("slots", "slot_files", "update_commands"):
+    gc.collect()
+    __import__("flycube_bus." + _name)
+
 from flycube_bus import slot_files, slots
 from flycube_bus.fields import Refusal
 from flycube_bus.settings import KEY_FILE
-from flycube_bus.slot_files import BLANK
 from flycube_bus.update_commands import (
     PART_SIZE,
     PARTS,
@@ -30,21 +35,6 @@ if TYPE_CHECKING:
 
     from flycube_bus.bus import Bus
     from flycube_bus.frames import Mac
-
-
-def _write_record(slot: int, state: int, generation: int, build: int) -> None:
-    with open(slots.RECORDS_FILE, "r+b") as file:
-        record = slots.pack_record(state, generation, build)
-        slot_files.write_sector(file, slot * slots.RECORD_SPACING // slots.SECTOR, record)
-
-
-def _remount(readonly: bool) -> bool:
-    """False while a USB host has the drive in view, when only boot.py may do this."""
-    try:
-        storage.remount("/", readonly=readonly)
-    except RuntimeError:
-        return False
-    return True
 
 
 class Updater:
@@ -82,23 +72,17 @@ class Updater:
         return [self._slot, self._state, slots.read_record(self._slot)[2], spare]
 
     def update_read(self, name: str, offset: int) -> "list[bytes]":
-        try:
-            with open(slots.ROOTS[self._slot] + name, "rb") as file:
-                file.seek(offset)
-                data = file.read(READ_SIZE)
-        except OSError:
-            data = b""
-        return [data + BLANK[: READ_SIZE - len(data)]]
+        return [slot_files.read_at(slots.ROOTS[self._slot] + name, offset, READ_SIZE)]
 
     def update_open(self) -> None:
         if self._state != "open":
             self._require("confirmed")
         self._close_file()
-        if storage.getmount("/").readonly and not _remount(False):
+        if storage.getmount("/").readonly and not slot_files.remount(False):
             self._restart(slots.OPEN + bytes(4))
             return
         # First, so that a half-written slot is never taken for a whole one.
-        _write_record(1 - self._slot, slots.EMPTY, 0, 0)
+        slot_files.write_record(1 - self._slot, slots.EMPTY, 0, 0)
         self._manifest = {}
         self._has_key = False
         self._state = "open"
@@ -145,15 +129,8 @@ class Updater:
     def update_key(self, nonce: bytes, masked_key: bytes) -> None:
         self._require("open")
         self._close_file()
-        secret = hexlify(masked(masked_key, nonce, self._mac)).decode()
-        text = ('{"format": 1, "key": %s}' % json.dumps(secret)).encode()
-        sector = text + BLANK[len(text) :]
-        path = self._spare + KEY_FILE
-        if not slot_files.holds(path, 1, crc32(sector)):
-            with slot_files.open_in_place(path) as file:
-                slot_files.write_sector(file, 0, sector)
-                slot_files.fill(file, 1, file)
-        self._has_key = slot_files.holds(path, 1, crc32(sector))
+        secret = masked(masked_key, nonce, self._mac)
+        self._has_key = slot_files.write_key(self._spare + KEY_FILE, secret)
 
     def update_try(self, build: int, trial_s: int) -> None:
         self._require("open")
@@ -163,7 +140,7 @@ class Updater:
         for name, (sectors, crc) in self._manifest.items():
             if not slot_files.holds(self._spare + name, sectors, crc):
                 raise Refusal("%s is damaged" % name)
-        _write_record(1 - self._slot, slots.STAGED, 0, build)
+        slot_files.write_record(1 - self._slot, slots.STAGED, 0, build)
         self._restart(slots.TRY + struct.pack(">I", trial_s))
 
     def update_confirm(self, build: int) -> None:
@@ -171,8 +148,8 @@ class Updater:
         if slots.read_record(self._slot)[2] != build:
             raise Refusal("another build is on trial")
         generation = slots.read_record(1 - self._slot)[1] + 1
-        _write_record(self._slot, slots.CONFIRMED, generation, build)
+        slot_files.write_record(self._slot, slots.CONFIRMED, generation, build)
         self._bus.trial_ends_ms = None
         self._state = "confirmed"
-        if not _remount(True):
+        if not slot_files.remount(True):
             self._restart(b"")

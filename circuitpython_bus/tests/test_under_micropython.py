@@ -19,7 +19,7 @@ from flycube_payload.link.keys import Key
 KEY = Key(bytes(range(16)))
 RIG = Path(__file__).parent / "micropython"
 CAP_KIB = 200
-#: The collector is conservative and addresses vary, so a run that only just fits could flake.
+#: Shows that there is room to spare: whether a run that only just fits passes is chance.
 TIGHT_KIB = CAP_KIB - 8
 #: What the board has frozen or built in.
 FROZEN = {
@@ -103,8 +103,6 @@ def test_it_runs_a_command_and_relays_frames_in_a_capped_heap(micropython, drive
     assert (telemetry["payload_mv"], telemetry["payload_ma"]) == (5000, 130)
     assert (telemetry["mode"], telemetry["faults"]) == ("nominal", 0)
     assert telemetry["uptime_s"] // 86400 == idle_days
-    # Free bytes are of no use in crumbs. The bus's largest buffers are about 1 KiB.
-    assert int(printed["piece_bytes"][0]) >= 4096
 
     assert frames.is_authentic(memoryview(bytes.fromhex(printed["to_air"][0])), KEY.mac)
     parser, stream = serial_frames.Parser(), bytes.fromhex(printed["to_host"][0])

@@ -50,9 +50,9 @@ def _second_slot(image: Image) -> Image:
         slots.ROOTS[1] + name: padded(content, _EXTENSION_SECTORS if name == EXTENSION_FILE else 1)
         for name, content in files.items()
     }
-    first = slots.pack_record(slots.CONFIRMED, 0, build_number(image))
-    records = first.ljust(slots.RECORD_SPACING, b"\0") + slots.pack_record(slots.EMPTY, 0, 0)
-    return spare | {slots.RECORDS_FILE: records}
+    first = {slots.RECORD_FILES[0]: slots.pack_record(slots.CONFIRMED, 0, build_number(image))}
+    # Written far apart, so that the records are unlikely to share one of the chip's erase blocks.
+    return first | spare | {slots.RECORD_FILES[1]: slots.pack_record(slots.EMPTY, 0, 0)}
 
 
 def build_image(settings: dict[str, Any], key: Key, extension: bytes | None = None) -> Image:

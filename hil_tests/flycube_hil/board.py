@@ -131,7 +131,7 @@ class Board:
             self._run("safemode.py")
             return
         self._run("boot.py")
-        self.storage.usb_started = True
+        self.storage.start_usb()
         self.usb.enumerate(self.usb_data_enabled)
         self._run("code.py")
 

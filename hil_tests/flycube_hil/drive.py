@@ -1,6 +1,7 @@
 """A board's drive as its own code sees it: who may write, what is written, and power cuts."""
 
 import errno
+import shutil
 from collections.abc import Callable
 from io import FileIO
 from pathlib import Path
@@ -14,7 +15,7 @@ SECTOR_WRITE_S = 0.03
 
 
 class Storage:
-    """The folder stands for the files' sectors. The FAT and directories are only counted."""
+    """The folder stands for the files' sectors and directories. The FAT is only counted."""
 
     def __init__(self, folder: Path, processor: Processor, cut_power: Callable[[], None]) -> None:
         self._folder = folder
@@ -22,10 +23,12 @@ class Storage:
         self._cut_power = cut_power
         #: For the board's code. The USB host may write exactly when the code may not.
         self.readonly = True
-        #: False for a board whose USB host is off, or has ejected the drive.
+        #: Whether a USB host finds the drive at the next boot.
         self.has_usb_host = True
-        self.usb_started = False
-        #: The file of each sector written.
+        self._visible = False
+        #: Files that were open when the power went are never closed.
+        self.power_offs = 0
+        #: The file of each sector written. A directory's name ends in a slash.
         self.writes: list[str] = []
         #: Sectors and folders that had to be allocated, which is what writes to the FAT.
         self.allocations = 0
@@ -34,11 +37,21 @@ class Storage:
 
     def power_off(self) -> None:
         self.readonly = True
-        self.usb_started = False
+        self._visible = False
+        self.power_offs += 1
+
+    def start_usb(self) -> None:
+        self._visible = self.has_usb_host
+
+    def eject(self) -> None:
+        """Only this or a reset hides the drive. A host that just goes away does not."""
+        self._visible = False
 
     def remount(self, mount_path: str, readonly: bool = False) -> None:
-        # As common_hal_storage_remount in CircuitPython's shared-module/storage.
-        if self.usb_started and self.has_usb_host:
+        # As CircuitPython's common_hal_storage_remount, with `ejected` of usb_msc_flash.c.
+        if mount_path != "/":
+            raise OSError(errno.EINVAL, "Invalid argument")
+        if self._visible:
             raise RuntimeError("Cannot remount '/' when visible via USB.")
         self.readonly = readonly
 
@@ -71,13 +84,30 @@ class Storage:
             self._cut_power()
         self._processor.sleep(SECTOR_WRITE_S)
 
+    def write_entry(self, path: Path) -> None:
+        """Closing a changed file rewrites its directory entry."""
+        is_cut = len(self.writes) == self.cut_at_write
+        self.writes.append(path.parent.relative_to(self._folder).as_posix() + "/")
+        if is_cut:
+            # Any of the directory's entries may share that sector, so all are lost.
+            for entry in list(path.parent.iterdir()):
+                if entry.is_dir():
+                    shutil.rmtree(entry)
+                else:
+                    entry.unlink()
+            self._cut_power()
+        self._processor.sleep(SECTOR_WRITE_S)
+
 
 class _File(FileIO):
     def __init__(self, path: Path, mode: str, storage: Storage) -> None:
         super().__init__(path, mode)
         self._storage = storage
+        self._power_offs = storage.power_offs
+        self._changed = "w" in mode
 
     def write(self, data: Any) -> int:
+        self._changed = True
         rest = bytes(data)
         while rest:
             room = SECTOR - self.tell() % SECTOR
@@ -85,6 +115,12 @@ class _File(FileIO):
             rest = rest[room:]
         return len(data)
 
+    def close(self) -> None:
+        needs_entry = not self.closed and self._changed
+        super().close()
+        if needs_entry and self._power_offs == self._storage.power_offs:
+            self._storage.write_entry(Path(str(self.name)))
+
     def __del__(self) -> None:
         # A reset drops open files, and that is no leak to warn of.
-        self.close()
+        FileIO.close(self)

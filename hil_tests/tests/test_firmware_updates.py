@@ -50,6 +50,11 @@ def restarted(bench):
     return call(bench, firmware_status)
 
 
+def without_usb_host(board):
+    board.storage.has_usb_host = False
+    board.storage.eject()
+
+
 def rekey(bench, node_id, key):
     old = bench.hosts[node_id]
     old.power_off()
@@ -92,9 +97,16 @@ def test_only_changed_sectors_are_sent_and_nothing_is_allocated(bench):
 
 def test_a_board_with_no_usb_host_opens_its_drive_without_a_reset(bench):
     board = bench.boards[1]
-    board.storage.has_usb_host = False
+    without_usb_host(board)
     install(bench, marked(bench, "second"), via=0)
     assert (board.boots, board.storage.readonly) == (2, True)
+
+
+def test_a_usb_host_that_left_without_ejecting_costs_a_reset(bench):
+    board = bench.boards[1]
+    board.storage.has_usb_host = False
+    install(bench, marked(bench, "second"), via=0)
+    assert (board.boots, board.storage.readonly) == (3, True)
 
 
 def test_an_update_adds_and_removes_files_and_an_extension(bench):
@@ -128,7 +140,7 @@ def test_firmware_that_does_not_start_rolls_back_unaided(bench, ending):
 
 
 def test_unconfirmed_firmware_rolls_back_and_confirmed_firmware_stays(bench):
-    bench.boards[1].storage.has_usb_host = False
+    without_usb_host(bench.boards[1])
     image = marked(bench, "second")
     call(bench, send_update, image, trial_s=60)
     bench.loop.run_for(50)
@@ -183,7 +195,7 @@ def test_mistakes_are_refused_before_anything_is_written(bench):
     with pytest.raises(UpdateError, match="does not have this update"):
         call(bench, confirm_update)
     assert command(bench, 1, 1, update_commands.OPEN, at_utc_s=1800000000).outcome == "refused"
-    bench.boards[1].storage.has_usb_host = False
+    without_usb_host(bench.boards[1])
     command(bench, 1, 1, update_commands.OPEN)
     for name in ("code.py", "lib/../code.py", "flycube.key"):
         assert "not part" in command(bench, 1, 1, update_commands.FILE, name, 1, bytes(4)).reason
@@ -212,7 +224,8 @@ def test_a_key_is_replaced_by_radio_or_the_old_one_returns(bench, confirmed):
     on_air = []
     bench.air.tap = lambda _, frame: on_air.append(frame)
     for node_id in (1, 0):
-        call(bench, send_update, image_of(bench, node_id, NEW_KEY), via=0, to=node_id, trial_s=120)
+        image = image_of(bench, node_id, NEW_KEY)
+        call(bench, send_update, image, via=0, to=node_id, trial_s=120, board_only=True)
     secret = json.loads(NEW_KEY.file_text())["key"]
     assert not any(part in b"".join(on_air) for part in (secret.encode(), bytes.fromhex(secret)))
     rekey(bench, 0, NEW_KEY)
@@ -228,7 +241,7 @@ def test_a_key_is_replaced_by_radio_or_the_old_one_returns(bench, confirmed):
 
 
 def cut_update(into_slot, monkeypatch, kind=None, index=None):
-    """Returns the writes that an update makes, and the mark of what runs after the cut."""
+    """Returns the update's sectors, its count of nvm writes, and what runs after the cut."""
     with Constellation([1]) as bench, monkeypatch.context() as patch:
         board = bench.boards[1]
         old = image_of(bench)
@@ -267,7 +280,8 @@ def cut_update(into_slot, monkeypatch, kind=None, index=None):
         if kind == "drive":
             board.storage.cut_at_write = before["drive"] + index
         call(bench, until_cut)
-        after = {"drive": len(board.storage.writes), "nvm": board.nvm.writes}
+        sectors = board.storage.writes[before["drive"] :]
+        nvm_writes = board.nvm.writes - before["nvm"]
         assert bool(cut) == bool(kind)
 
         bench.loop.run_for(5)
@@ -277,16 +291,32 @@ def cut_update(into_slot, monkeypatch, kind=None, index=None):
         assert telemetry(bench, 1)["mode"] == "nominal"
         if mark == "old":
             install(bench, new)
-        return {name: after[name] - before[name] for name in after}, mark
+            assert restarted(bench).build == build_number(new)
+        return sectors, nvm_writes, mark
 
 
 @pytest.mark.parametrize("into_slot", [1, 0])
 def test_power_cut_at_every_write_leaves_old_or_new_firmware(into_slot, monkeypatch):
-    writes, _ = cut_update(into_slot, monkeypatch)
-    assert min(writes.values()) >= 4
-    marks = {
-        cut_update(into_slot, monkeypatch, kind, index)[1]
-        for kind, count in writes.items()
-        for index in range(count)
-    }
-    assert marks == {"old", "new"}
+    sectors, nvm_writes, _ = cut_update(into_slot, monkeypatch)
+    assert nvm_writes >= 4
+    assert sectors.count(f"slots/{into_slot}/") >= 2
+    assert not any(name.startswith(f"slots/{1 - into_slot}/") for name in sectors)
+    # The known gap, which docs/updates.md states: slot 0's settings and extension have their
+    # entries beside the loader's, and no firmware outlives the loss of those.
+    assert sectors.count("./") == (2 if into_slot == 0 else 0)
+    cuts = [("drive", index) for index, name in enumerate(sectors) if name != "./"]
+    cuts += [("nvm", index) for index in range(nvm_writes)]
+    print("cuts", len(cuts))
+    assert {cut_update(into_slot, monkeypatch, *cut)[2] for cut in cuts} == {"old", "new"}
+
+
+def test_losing_the_spare_slots_record_does_not_bring_back_a_retired_key(bench):
+    call(bench, send_update, image_of(bench, key=NEW_KEY))
+    rekey(bench, 1, NEW_KEY)
+    call(bench, confirm_update)
+    storage = bench.boards[1].storage
+    # The next update first empties slot 0's record: one sector, and then its entry.
+    storage.cut_at_write = len(storage.writes) + 1
+    install(bench, image_of(bench, key=NEW_KEY))
+    assert storage.writes[storage.cut_at_write] == "slots/0/"
+    assert restarted(bench).state == "confirmed"

@@ -113,9 +113,7 @@ def test_each_fault_on_a_drive_is_named(drive, keys, name, content, check):
 def test_after_an_update_the_slot_that_boots_is_the_one_checked(drive, keys):
     (drive / "lib" / "flycube_bus" / "bus.py").write_text("half written")
     (drive / "flycube.key").write_text("")
-    with (drive / slots.RECORDS_FILE).open("r+b") as records:
-        records.seek(slots.RECORD_SPACING)
-        records.write(slots.pack_record(slots.CONFIRMED, 1, 0))
+    (drive / slots.RECORD_FILES[1]).write_bytes(slots.pack_record(slots.CONFIRMED, 1, 0))
     assert not troubles(examine(keys, None, drive))
     (drive / "slot1" / "lib" / "flycube_bus" / "bus.py").unlink()
     assert "slot1/lib/flycube_bus/bus.py" in troubles(examine(keys, None, drive))["firmware"]

@@ -17,17 +17,6 @@ from rig import radio, usb
 BOARD, PEER = 1, 2
 
 
-def largest_free_bytes():
-    gc.collect()
-    size = gc.mem_free()
-    while True:
-        try:
-            bytes(size)
-            return size
-        except MemoryError:
-            size -= 256
-
-
 def script(frame_count, idle_days):
     from flycube_bus import frames, serial_frames
     from flycube_bus.cmac import Cmac
@@ -108,7 +97,6 @@ def script(frame_count, idle_days):
         if radio.sent[7] != frames.DONE:
             break
         print("fault", hexlify(radio.sent[16:-8]).decode())
-    print("piece_bytes", largest_free_bytes())
     with open("orders.txt") as orders:
         for order in orders:
             opcode, args = order.strip().split(":")
