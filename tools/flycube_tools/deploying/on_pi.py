@@ -11,8 +11,9 @@ import subprocess
 import sys
 import sysconfig
 import tarfile
+import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,10 @@ DRIVE_LABEL = "PYCUBED"
 #: A Pi Zero reads its tiles before it opens the port.
 START_S = 1800
 POLL_S = 0.5
+#: A board that was just reset may need a moment to bring up its port.
+STARTS_AFTER_RESET = 3
+RETRY_S = 5
+KEY_FILE = "flycube.key"
 # What `flycube payload` says once its board has answered, or when it cannot.
 GREETED = r"Node \d+ of mission|takes its missions from the console"
 NO_BOARD = r"Cannot open the serial port .*: No such|No FLyCube bus answers"
@@ -152,12 +157,49 @@ def board_drive(root: Path) -> Iterator[list[str]]:
         sudo("umount", place)
 
 
-def flash_board(root: Path, release: Path, radio: Sequence[str]) -> str:
-    options = manifest_of(release)["flash"]
-    options += [f"--keys={release / 'keys'}", f"--backup={root / 'backups'}"]
+def ring_of(release: Path) -> Path:
+    node_id = manifest_of(release)["run"].rpartition("-node-")[2]
+    return release / "keys" / f"node-{node_id}.keyring"
+
+
+def keys_in(path: Path) -> list[str]:
+    """From a key file or a key ring, whose first key is the confirmed one."""
+    try:
+        document = json.loads(path.read_bytes())
+        confirmed, *offered = [document["key"]] if path.name == KEY_FILE else document["keys"]
+    except (ValueError, KeyError, TypeError):
+        sys.exit(f"{path} is damaged.")  # The parser's own message could quote a key.
+    return [confirmed, *offered]
+
+
+def keys_in_force(release: Path) -> list[str]:
+    ring = ring_of(release)
+    return keys_in(ring if ring.exists() else release / "keys" / KEY_FILE)
+
+
+def hand_over_keys(old: Path, release: Path, returning: bool) -> None:
+    """Only a new release that brings another key changes the board's."""
+    if returning or keys_in(old / "keys" / KEY_FILE) == keys_in(release / "keys" / KEY_FILE):
+        ring, keys = ring_of(release), keys_in_force(old)
+        with tempfile.NamedTemporaryFile("w", dir=ring.parent, delete=False) as draft:
+            json.dump({"format": 1, "keys": keys}, draft)
+            draft.flush()
+            os.fsync(draft.fileno())
+        Path(draft.name).replace(ring)
+
+
+def flash_board(
+    root: Path, release: Path, radio: Sequence[str], record: Callable[[str], None] = lambda _: None
+) -> None:
+    """`record` gets the flash's notes before the unmounting, which may fail."""
+    options = [*manifest_of(release)["flash"], f"--backup={root / 'backups'}"]
     options += [f"--set={setting}" for setting in radio]
-    with board_drive(root) as drive:
-        return run("Flashing the board", *flycube(release), "flash", *options, *drive)
+    with tempfile.TemporaryDirectory(dir=release / "keys") as keys:
+        key = {"format": 1, "key": keys_in_force(release)[0]}
+        Path(keys, KEY_FILE).write_text(json.dumps(key) + "\n")
+        options.append(f"--keys={keys}")
+        with board_drive(root) as drive:
+            record(run("Flashing the board", *flycube(release), "flash", *options, *drive))
 
 
 def restart_board(release: Path, old: Path | None) -> bool:
@@ -171,7 +213,7 @@ def restart_board(release: Path, old: Path | None) -> bool:
 
 
 def start_service(root: Path, release: Path, awaits_reset: bool) -> str:
-    """Wait until the payload has greeted its board. Returns what keeps it from that, if excused."""
+    """Wait until the payload has greeted its board. Returns why not, if the board may yet come."""
     log = results_of(root, release) / "payload.log"
     with log.open(errors="replace") as file:
         file.seek(0, os.SEEK_END)
@@ -187,9 +229,8 @@ def start_service(root: Path, release: Path, awaits_reset: bool) -> str:
             time.sleep(POLL_S)
         text += file.read()
     reason = last_lines(text) or "it left no message."
-    # No other release would do better, and systemd keeps trying.
     if re.search(NO_BOARD, reason) or (awaits_reset and re.search(OTHER_KEY, reason)):
-        return f"The service is waiting for its board: {reason}"
+        return reason
     sys.exit(f"The service stopped: {reason}")
 
 
@@ -200,7 +241,16 @@ def switch(root: Path, release: Path, reset_by: Path | None, flash: bool) -> str
     point(root / "current", release)
     waiting = start_service(root, release, flash and not was_reset)
     if was_reset:
-        return f"The board was reset, and runs the new firmware.\n{waiting}"
+        for _ in range(STARTS_AFTER_RESET - 1):
+            if waiting:
+                time.sleep(RETRY_S)
+                waiting = start_service(root, release, awaits_reset=False)
+        if waiting:
+            sys.exit(f"The board did not come back from its reset: {waiting}")
+        return "The board was reset, and runs the new firmware.\n"
+    if waiting:
+        # No other release would do better, and systemd keeps trying.
+        waiting = f"The service is waiting for its board: {waiting}"
     if flash:
         return (
             f"The board took no reset command. It runs what it ran until you reset it.\n{waiting}"
@@ -230,15 +280,20 @@ def restore(root: Path, old: Path | None, failed: Path, flash: bool, radio: Sequ
         return f"The return to the release before failed too. {error}"
 
 
-def activate(root: Path, release: Path, flash: bool, radio: Sequence[str]) -> str:
+def activate(
+    root: Path, release: Path, flash: bool, radio: Sequence[str], returning: bool = False
+) -> str:
     current = root / "current"
     old = current.resolve() if current.exists() else None
     if old:
         sudo("systemctl", "stop", SERVICE)
-    flashed = ""
+    flashed: list[str] = []
     try:
-        flashed = flash_board(root, release, radio) + "\n" if flash else ""
-        notes = flashed + switch(root, release, old, flash)
+        if old:
+            hand_over_keys(old, release, returning)
+        if flash:
+            flash_board(root, release, radio, flashed.append)
+        notes = "\n".join([*flashed, switch(root, release, old, flash)])
     except (SystemExit, OSError) as error:
         outcome = restore(root, old, release, bool(flashed), radio)
         # One line, since only the end of a failure is shown.
@@ -266,7 +321,7 @@ def rollback(root: Path, flash: str, *radio: str) -> None:
     if not (root / "previous").exists():
         sys.exit("there is no previous release to return to.")
     release = (root / "previous").resolve()
-    notes = activate(root, release, bool(flash), radio)
+    notes = activate(root, release, bool(flash), radio, returning=True)
     print(f"returned to {release.name}.\n{notes}")
 
 
