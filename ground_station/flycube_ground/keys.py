@@ -23,4 +23,12 @@ def new_key(folder: Path) -> Path:
         file.write(Key(secrets.token_bytes(KEY_BYTES)).file_text())
         file.flush()
         os.fsync(descriptor)
+    _hide_from_git(folder)
     return path
+
+
+def _hide_from_git(folder: Path) -> None:
+    path = folder / ".gitignore"
+    rules = path.read_bytes().splitlines() if path.exists() else []
+    if b"*" not in rules:
+        path.write_bytes(b"\n".join([*rules, b"*\n"]))
