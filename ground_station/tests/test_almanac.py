@@ -1,5 +1,8 @@
 """Computed orbits give passes for as long as the station runs. A listed plan ends."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -7,6 +10,7 @@ from station_kit import listed_world, orbiting_world
 
 from flycube_ground.station.almanac import Almanac
 from flycube_ground.station.timetable import Timetable
+from flycube_payload.contacts import ContactPlan
 from flycube_payload.errors import InputError
 from flycube_payload.orbits.world import build_world
 from flycube_payload.plan import Plan
@@ -82,3 +86,32 @@ def test_a_listed_or_undated_plan_that_is_over_is_refused(build):
     almanac.refuse_if_over(almanac.start_utc_s)
     with pytest.raises(InputError, match="is over"):
         almanac.refuse_if_over(almanac.start_utc_s + 2 * DAY_S)
+
+
+def test_a_worker_computes_each_new_day_and_finds_the_same_passes(monkeypatch):
+    world, threads, fly = orbiting_world(start=START), set(), Almanac._fly
+
+    def watched(almanac, start_s):
+        threads.add(threading.current_thread())
+        return fly(almanac, start_s)
+
+    with ThreadPoolExecutor(1) as worker:
+        almanac = Almanac(world, worker)
+        almanac.contacts_at(START.timestamp())
+        monkeypatch.setattr(Almanac, "_fly", watched)
+        for day in range(1, 5):
+            plan = almanac.contacts_at(utc_s := START.timestamp() + day * DAY_S)
+    assert threads and threading.current_thread() not in threads
+    assert list(plan.between(0, 1)) == list(Almanac(world).contacts_at(utc_s).between(0, 1))
+
+
+def test_a_satellite_with_no_pass_in_the_first_plan_is_still_searched_for(monkeypatch):
+    world, fly = orbiting_world(start=START), Almanac._fly
+    world = replace(world, contacts=ContactPlan([], world.contacts.planes))
+
+    def unseen_for_days(almanac, start_s):
+        day = fly(almanac, start_s)
+        return day if start_s >= 5 * DAY_S else day._replace(contacts=[])
+
+    monkeypatch.setattr(Almanac, "_fly", unseen_for_days)
+    assert Almanac(world).contacts_at(START.timestamp()).next(0, 1, 0).start_s // DAY_S == 5

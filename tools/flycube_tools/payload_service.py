@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,7 @@ def _schedule(mission: Mission) -> Schedule | None:
     world = build_world(mission)
     if world is None:
         return None
-    almanac = Almanac(world)
+    almanac = Almanac(world, ThreadPoolExecutor(1))
     almanac.refuse_if_over(time.time())
     return almanac.schedule(time.time)
 

@@ -4,7 +4,8 @@ Days are counted from the plan's start, so every node finds the same contacts wh
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -29,23 +30,30 @@ class Day(NamedTuple):
     contacts: list[Contact]
 
 
+class _Outlook(NamedTuple):
+    """All that is known on one day."""
+
+    days: dict[int, Day]
+    contacts: ContactPlan
+
+
 class _RollingPlan(ContactPlan):
-    def replace(self, days: Sequence[Day], first_days: int) -> None:
+    def replace(self, fresh: ContactPlan) -> None:
         """In place, because a running mission holds on to its plan."""
-        fresh = ContactPlan((one for day in days for one in day.contacts), self.planes)
-        # Sparse QuAFL takes its turns from this list, which must be the same on any day.
-        fresh.contacts = [one for one in fresh.contacts if one.start_s < first_days * DAY_S]
         vars(self).update(vars(fresh))
 
 
 class Almanac:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, worker: Executor | None = None) -> None:
+        """In real time, give a `worker`: it prepares tomorrow, so that no loop waits for that."""
         self.world = world
         self.start_utc_s = world.start.timestamp()
         self._rolls = world.sky is not None and world.settings.profile == "lora"
         self._contacts = _RollingPlan(world.contacts.contacts, world.contacts.planes)
         self._days: dict[int, Day] = {}
         self._today: int | None = None
+        self._worker = worker
+        self._prepared: dict[int, Future[_Outlook]] = {}
 
     def contacts_at(self, utc_s: float) -> ContactPlan:
         """Always the same object, brought up to date."""
@@ -87,27 +95,41 @@ class Almanac:
         assert self.world.sky, "a listed plan has no orbits"
         if not self._rolls:
             return Day(0.0, self.world.sky, self.world.contacts.contacts)
-        return self._day(_day_number(time_s))
+        return self._day(_day_number(time_s), self._days)
 
     def _roll_to(self, today: int) -> None:
+        prepared = self._prepared.get(today)
+        outlook = prepared.result() if prepared else self._outlook(today, self._days)
+        self._days, self._today = outlook.days, today
+        self._contacts.replace(outlook.contacts)
+        if self._worker:
+            # From a copy, so that the threads change nothing that they share.
+            tomorrow = self._worker.submit(self._outlook, today + 1, dict(self._days))
+            self._prepared = {today + 1: tomorrow}
+
+    def _outlook(self, today: int, known: dict[int, Day]) -> _Outlook:
+        assert self.world.sky
         # Yesterday stays, for the pass that is under way at the turn of the day.
         ahead = math.ceil(self.world.settings.hours / 24)
         first, last = max(today - 1, 0), today + ahead
-        unseen = set(self.world.contacts.peers(GROUND_ID))
+        unseen = set(range(1, len(self.world.names) + 1)) if self.world.sky.stations else set()
         for number in range(today + 1, today + 1 + _SEARCH_DAYS):
             if not unseen:
                 break
-            unseen -= {one.b for one in self._day(number).contacts if one.a == GROUND_ID}
+            unseen -= {one.b for one in self._day(number, known).contacts if one.a == GROUND_ID}
             last = max(last, number)
         kept = sorted({*range(ahead), *range(first, last + 1)})
-        self._days = {number: self._day(number) for number in kept}
-        self._contacts.replace(list(self._days.values()), first_days=ahead)
-        self._today = today
+        days = {number: self._day(number, known) for number in kept}
+        contacts = (one for day in days.values() for one in day.contacts)
+        plan = ContactPlan(contacts, self.world.contacts.planes)
+        # Sparse QuAFL takes its turns from this list, which must be the same on any day.
+        plan.contacts = [one for one in plan.contacts if one.start_s < ahead * DAY_S]
+        return _Outlook(days, plan)
 
-    def _day(self, number: int) -> Day:
-        if number not in self._days:
-            self._days[number] = self._fly(number * DAY_S)
-        return self._days[number]
+    def _day(self, number: int, known: dict[int, Day]) -> Day:
+        if number not in known:
+            known[number] = self._fly(number * DAY_S)
+        return known[number]
 
     def _fly(self, start_s: float) -> Day:
         """With the rings and the home rate that the fleet began with."""

@@ -34,7 +34,7 @@ class OnModem(StationThread):
             raise InputError("--port needs --keys, the folder that the boards were flashed with.")
         rotator = _address(options.rotator) if options.rotator else None
         world = build_world(options.fleet)
-        almanac = Almanac(world) if world else None
+        almanac = Almanac(world, ThreadPoolExecutor(1)) if world else None
         if almanac:
             almanac.refuse_if_over(time.time())
         store = cleanup.enter_context(closing(Store(options.folder / "link.sqlite")))
