@@ -9,8 +9,8 @@ import struct
 from binascii import crc32
 
 FORMAT_VERSION = 1
-#: Each slot's folder, as a prefix of its files' names.
-ROOTS = ("", "slot1/")
+#: Each slot's folder, as a prefix of its files' names. The root is the loader's alone.
+ROOTS = ("slot0/", "slot1/")
 #: A folder each: closing a file rewrites its directory's sector, and a cut can tear that.
 RECORD_FILES = ("slots/0/record.bin", "slots/1/record.bin")
 SECTOR = 512
@@ -55,4 +55,4 @@ def choose(request: bytes) -> "tuple[int, int]":
 
 def search_path(slot: int) -> "list[str]":
     """What to put before sys.path."""
-    return [ROOTS[slot][:-1], ROOTS[slot] + "lib"] if slot else []
+    return [ROOTS[slot][:-1], ROOTS[slot] + "lib"]

@@ -1,14 +1,15 @@
 """What is flashed must fit the smaller board, and use only what CircuitPython 8.2 has on it."""
 
 import ast
-from importlib import resources
+import re
+from importlib import metadata, resources
 from pathlib import PurePosixPath
 
-from flycube_ground.firmware_image import build_image
+from flycube_ground.firmware_image import build_image, drive_files
 from flycube_payload.link.keys import Key
 
 EXAMPLE = (resources.files("firmware_assets") / "examples" / "antenna_release.py").read_bytes()
-IMAGE = build_image({"role": "satellite", "node_id": 1}, Key(bytes(16)), EXAMPLE)
+IMAGE = drive_files(build_image({"role": "satellite", "node_id": 1}, Key(bytes(16)), EXAMPLE))
 CLUSTER = 512
 #: Built in or frozen in the pycubed_v05 image.
 ON_THE_BOARD = {
@@ -55,7 +56,7 @@ def test_both_slots_take_at_most_450_kib():
 
 
 def test_the_firmware_imports_only_what_the_board_has():
-    own = {name.removeprefix("lib/").split("/")[0].removesuffix(".py") for name in IMAGE}
+    own = {re.sub(r"^slot./(lib/)?", "", name).split("/")[0].removesuffix(".py") for name in IMAGE}
     for name, source in IMAGE.items():
         if name.endswith(".py"):
             assert needed_modules(ast.parse(source)) <= ON_THE_BOARD | own, name
@@ -64,3 +65,10 @@ def test_the_firmware_imports_only_what_the_board_has():
 def test_the_import_check_sees_into_functions_and_past_type_checking():
     source = "if TYPE_CHECKING:\n import typing\ndef f():\n from hashlib import sha256"
     assert needed_modules(ast.parse(source)) == {"hashlib"}
+
+
+def test_adafruits_drivers_are_flashed_unmodified():
+    for chip in ("rfm9x", "ina260"):
+        name = f"adafruit_{chip}.py"
+        source = metadata.distribution(f"adafruit-circuitpython-{chip}").locate_file(name)
+        assert IMAGE[f"slot0/lib/{name}"].rstrip(b"\n") == source.read_bytes().rstrip(b"\n")

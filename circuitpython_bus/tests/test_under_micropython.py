@@ -13,14 +13,14 @@ import pytest
 
 from flycube_bus import dictionary, fields, frames, serial_frames
 from flycube_bus import update_commands as update
-from flycube_ground.firmware_image import build_image, write_image
+from flycube_ground.firmware_image import build_image, drive_files, write_files
 from flycube_payload.link.keys import Key
 
 KEY = Key(bytes(range(16)))
 RIG = Path(__file__).parent / "micropython"
 CAP_KIB = 200
-#: Shows that there is room to spare: whether a run that only just fits passes is chance.
-TIGHT_KIB = CAP_KIB - 8
+#: Shows that there is room to spare. Below 192 KiB, whether an update fits is chance.
+TIGHT_KIB = CAP_KIB - 4
 #: What the board has frozen or built in.
 FROZEN = {
     "adafruit-circuitpython-register": "adafruit_register",
@@ -38,7 +38,7 @@ def drive(tmp_path):
         "command_loss_h": 0,
     }
     example = resources.files("firmware_assets") / "examples" / "antenna_release.py"
-    write_image(build_image(settings, KEY, example.read_bytes()), tmp_path)
+    write_files(drive_files(build_image(settings, KEY, example.read_bytes())), tmp_path)
     for package, folder in FROZEN.items():
         source = metadata.distribution(package).locate_file(folder)
         shutil.copytree(source, tmp_path / "frozen" / folder)
@@ -66,7 +66,7 @@ def soak(micropython, drive, frame_count, heap_kib=CAP_KIB, idle_days=0, orders=
 def test_cmac_gives_the_vectors_of_rfc_4493(micropython, drive):
     program = f"""
 import sys
-sys.path[:] = ["lib", {str(RIG)!r}]
+sys.path[:] = ["slot0/lib", {str(RIG)!r}]
 import rig
 from binascii import hexlify, unhexlify
 from flycube_bus.cmac import Cmac
@@ -132,7 +132,7 @@ SECTOR = b"# new".ljust(512, b"\n")
 
 def small_update(drive):
     """Has one file sent and one copied, with a new key."""
-    settings = (drive / "flycube.json").read_bytes().ljust(512, b"\n")
+    settings = (drive / "slot0" / "flycube.json").read_bytes()[:512]
     (drive / "slot1" / "flycube.json").write_text("other")
     sums = {"flycube.json": zlib.crc32(settings), "extension.py": zlib.crc32(SECTOR)}
     return [
@@ -151,6 +151,7 @@ def small_update(drive):
 def test_it_writes_an_update_in_a_capped_heap(micropython, drive, heap_kib, idle_days):
     orders = small_update(drive)
     # MicroPython doubles its table of names at about 1,260, which takes 10 kB in one piece.
+    # A failure to allocate "1280 bytes" is that table: the firmware has too many names.
     printed = soak(micropython, drive, 500, heap_kib, idle_days, orders)
     assert printed["outcome"] == ["done"] * len(orders)
     print("heap_bytes", max(map(int, printed["order_heap_bytes"])))

@@ -4,11 +4,13 @@ import json
 import os
 from functools import cache
 from importlib import metadata, resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
 from flycube_bus import settings as board_settings
 from flycube_bus import slots
+from flycube_ground.lean_source import lean
 from flycube_ground.update_image import EXTENSION_FILE as EXTENSION_FILE
 from flycube_ground.update_image import build_number, padded, slot_files
 from flycube_payload.errors import InputError
@@ -26,37 +28,30 @@ _DRIVERS = {
 Image = dict[str, bytes]
 
 
+def _sources(folder: Traversable) -> Image:
+    files = sorted(folder.iterdir(), key=lambda file: file.name)
+    return {file.name: file.read_bytes() for file in files if file.name.endswith(".py")}
+
+
 @cache
-def _common_files() -> Image:
-    """Libraries first and code.py last, since the board reloads after every write."""
-    files = {
+def _libraries() -> Image:
+    drivers = {
         f"lib/{name}": Path(str(metadata.distribution(package).locate_file(name))).read_bytes()
         for package, name in _DRIVERS.items()
     }
-    folders = {
-        "lib/flycube_bus/": resources.files("flycube_bus"),
-        "": resources.files("firmware_assets") / "pycubed",
-    }
-    for prefix, folder in folders.items():
-        sources = sorted(folder.iterdir(), key=lambda file: (file.name == "code.py", file.name))
-        files |= {prefix + f.name: f.read_bytes() for f in sources if f.name.endswith(".py")}
-    return {LOADER_MODULE: files["lib/flycube_bus/slots.py"]} | files
+    own = _sources(resources.files("flycube_bus"))
+    return drivers | {f"lib/flycube_bus/{name}": lean(source) for name, source in own.items()}
 
 
-def _second_slot(image: Image) -> Image:
-    """A copy with room to grow, so that updates need not allocate, and records that ignore it."""
-    files = slot_files(image) | {board_settings.KEY_FILE: image[board_settings.KEY_FILE]}
-    spare = {
-        slots.ROOTS[1] + name: padded(content, _EXTENSION_SECTORS if name == EXTENSION_FILE else 1)
-        for name, content in files.items()
-    }
-    first = {slots.RECORD_FILES[0]: slots.pack_record(slots.CONFIRMED, 0, build_number(image))}
-    # Written far apart, so that the records are unlikely to share one of the chip's erase blocks.
-    return first | spare | {slots.RECORD_FILES[1]: slots.pack_record(slots.EMPTY, 0, 0)}
+def loader_files() -> Image:
+    """The drive's root. code.py is last, since the board reloads after every write."""
+    files = _sources(resources.files("firmware_assets") / "pycubed")
+    files[LOADER_MODULE] = _libraries()["lib/flycube_bus/slots.py"]
+    return dict(sorted(files.items(), key=lambda item: item[0] == "code.py"))
 
 
 def build_image(settings: dict[str, Any], key: Key, extension: bytes | None = None) -> Image:
-    """Each file's content by its path on the drive."""
+    """One firmware: each file's content by its path in a slot."""
     try:
         resolved = board_settings.resolve(settings)
     except ValueError as error:
@@ -67,13 +62,29 @@ def build_image(settings: dict[str, Any], key: Key, extension: bytes | None = No
     }
     if extension is not None:
         image[EXTENSION_FILE] = extension
-    image |= _common_files()
-    loader = {"code.py": image.pop("code.py")}
-    return image | _second_slot(image) | loader
+    return image | _libraries()
 
 
-def write_image(image: Image, drive: Path, sync: bool = False) -> None:
-    for name, content in image.items():
+def drive_files(image: Image) -> Image:
+    """A flashed drive: `image` in both slots, records that select the first, and the loader."""
+    slot = slot_files(image) | {board_settings.KEY_FILE: image[board_settings.KEY_FILE]}
+    records = (
+        slots.pack_record(slots.CONFIRMED, 0, build_number(image)),
+        slots.pack_record(slots.EMPTY, 0, 0),
+    )
+    files = {}
+    for root, record_file, record in zip(slots.ROOTS, slots.RECORD_FILES, records, strict=True):
+        for name, content in slot.items():
+            # Room to grow, so that updates need not allocate.
+            spare_sectors = _EXTENSION_SECTORS if name == EXTENSION_FILE else 1
+            files[root + name] = padded(content, spare_sectors)
+        # A slot apart, so that the records are unlikely to share one of the chip's erase blocks.
+        files[record_file] = record
+    return files | loader_files()
+
+
+def write_files(files: Image, drive: Path, sync: bool = False) -> None:
+    for name, content in files.items():
         path = drive / name
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from flycube_bus.frames import BROADCAST
-from flycube_ground.firmware_image import build_image, write_image
+from flycube_ground.firmware_image import build_image, drive_files, write_files
 from flycube_hil.air import Air, Transmission
 from flycube_hil.board import BOOT_OUT, BOOT_S, Board
 from flycube_hil.clock import VirtualLoop
@@ -45,7 +45,8 @@ def flash_for_bench(
     """Write a drive whose board transmits as soon as it has booted."""
     chosen = _BENCH_SETTINGS | link.model_dump(include=_FROM_LINK) | dict(settings or {})
     image = build_image(chosen | {"role": role, "node_id": node_id}, key, extension)
-    write_image(image | {"boot_out.txt": BOOT_OUT.format(uid=f"{node_id:032X}").encode()}, drive)
+    boot_out = BOOT_OUT.format(uid=f"{node_id:032X}").encode()
+    write_files(drive_files(image) | {"boot_out.txt": boot_out}, drive)
 
 
 class Constellation:

@@ -66,8 +66,10 @@ class Storage:
         return _File(self._writable(name), mode, self)
 
     def mkdir(self, name: str) -> None:
-        self._writable(name).mkdir()
+        path = self._writable(name)
+        path.mkdir()
         self.allocations += 1
+        self.write_entry(path)
 
     def write(self, file: FileIO, data: bytes) -> None:
         """`data` lies within one sector."""
@@ -85,7 +87,7 @@ class Storage:
         self._processor.sleep(SECTOR_WRITE_S)
 
     def write_entry(self, path: Path) -> None:
-        """Closing a changed file rewrites its directory entry."""
+        """Making a folder, or closing a changed file, writes its directory entry."""
         is_cut = len(self.writes) == self.cut_at_write
         self.writes.append(path.parent.relative_to(self._folder).as_posix() + "/")
         if is_cut:

@@ -44,6 +44,8 @@ RFC_CODES = {
 def codes_on_a_board(key, messages):
     bench = Constellation([1], with_hosts=False)
     (bench.boards[1].drive / "code.py").write_text(f"""
+import sys
+sys.path.insert(0, "slot0/lib")
 from flycube_bus.cmac import Cmac
 cmac = Cmac({key!r})
 for message in {messages!r}:
@@ -74,7 +76,7 @@ def test_the_firmwares_cmac_agrees_with_openssl_at_every_size(seed):
 def test_a_station_with_another_key_neither_commands_nor_delivers():
     stranger = Key(RFC_KEY)
     bench = Constellation([1], [0], extension=MARKER)
-    (bench.boards[0].drive / "flycube.key").write_text(stranger.file_text())
+    (bench.boards[0].drive / "slot0/flycube.key").write_text(stranger.file_text())
     bench.hosts[0]._key = stranger
     with bench:
         recorded = record(bench)
@@ -222,7 +224,7 @@ def test_the_key_is_in_no_frame_log_or_memory_of_a_working_bus(caplog):
 def test_a_damaged_key_file_is_named_but_never_quoted(content):
     bench = Constellation([1])
     board = bench.boards[1]
-    (board.drive / "flycube.key").write_bytes(content)
+    (board.drive / "slot0/flycube.key").write_bytes(content)
     with bench:
         with pytest.raises(InputError) as raised:
             read_key(board.drive)

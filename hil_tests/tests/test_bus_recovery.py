@@ -66,13 +66,13 @@ def test_exceptions_in_the_loop_are_logged_and_ten_in_a_row_reset_the_board(fail
 def test_a_board_that_cannot_start_retries_ever_more_slowly_and_never_gives_up():
     bench = Constellation([1])
     board = bench.boards[1]
-    settings = (board.drive / "flycube.json").read_text()
-    (board.drive / "flycube.json").write_text("{")
+    settings = (board.drive / "slot0/flycube.json").read_text()
+    (board.drive / "slot0/flycube.json").write_text("{")
     with bench:
         bench.loop.run_for(HOUR_S)
         assert board.boots <= 16
         assert board.nvm.writes <= 2
-        (board.drive / "flycube.json").write_text(settings)
+        (board.drive / "slot0/flycube.json").write_text(settings)
         bench.loop.run_for(610)
         assert "exception" in dict(faults(bench, 1))
 

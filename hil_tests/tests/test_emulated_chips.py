@@ -6,6 +6,8 @@ from flycube_hil.constellation import Constellation
 from flycube_hil.link_settings import LinkSettings
 
 PRELUDE = """
+import sys
+sys.path.insert(0, "slot0/lib")
 import adafruit_rfm9x, board, digitalio, time
 digitalio.DigitalInOut(board.EN_RF).switch_to_output(True)
 select, reset = digitalio.DigitalInOut(board.RF1_CS), digitalio.DigitalInOut(board.RF1_RST)

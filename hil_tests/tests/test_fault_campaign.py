@@ -48,7 +48,7 @@ def test_a_seed_replays_exactly_under_any_key(drives, tmp_path):
 
 def append_to_firmware(drives, module, source):
     for drive in drives.values():
-        with (drive / "lib" / "flycube_bus" / module).open("a") as file:
+        with (drive / "slot0" / "lib" / "flycube_bus" / module).open("a") as file:
             file.write(source)
 
 

@@ -8,7 +8,7 @@ import pytest
 from bench_kit import command, faults, telemetry
 
 from flycube_bus import slots, update_commands
-from flycube_ground.firmware_image import build_image, write_image
+from flycube_ground.firmware_image import build_image, drive_files, write_files
 from flycube_ground.update import UpdateError, confirm_update, firmware_status, send_update
 from flycube_ground.update_image import build_number
 from flycube_hil.constellation import Constellation
@@ -23,7 +23,7 @@ PYCUBED = "lib/flycube_bus/pycubed.py"
 
 
 def image_of(bench, node_id=1, key=None, extension=None):
-    settings = json.loads((bench.boards[node_id].drive / "flycube.json").read_text())
+    settings = json.loads((bench.boards[node_id].drive / "slot0/flycube.json").read_text())
     return build_image(settings, key or bench.key, extension)
 
 
@@ -206,14 +206,14 @@ def test_flashing_wins_over_an_update_and_a_trial(bench):
     flashed = image_of(bench)
     for act in (install, lambda bench, image: call(bench, send_update, image)):
         act(bench, marked(bench, "second"))
-        write_image(flashed, bench.boards[1].drive)
+        write_files(drive_files(flashed), bench.boards[1].drive)
         status = restarted(bench)
         assert (status.slot, status.state, status.build) == (0, "confirmed", build_number(flashed))
 
 
 def test_a_brown_out_is_logged_by_the_confirmed_slot_while_the_other_is_half_written(bench):
     install(bench, marked(bench, "second"))
-    (bench.boards[1].drive / "lib/flycube_bus/recovery.py").write_text("def (")
+    (bench.boards[1].drive / "slot0/lib/flycube_bus/recovery.py").write_text("def (")
     bench.boards[1].reset("BROWNOUT")
     bench.loop.run_for(30)
     assert ("core_safe_mode", "BROWNOUT") in faults(bench, 1)
@@ -247,7 +247,7 @@ def cut_update(into_slot, monkeypatch, kind=None, index=None):
         old = image_of(bench)
         if into_slot == 0:
             install(bench, old)
-        new = marked(bench, "new" + " " * 600, extension=b"def install(bus): pass")
+        new = marked(bench, "new" + " " * 490, extension=b"def install(bus): pass")
         new["flycube.json"] = new["flycube.json"].replace(b"EMULATED", b"UPDATED")
         before = {"drive": len(board.storage.writes), "nvm": board.nvm.writes}
         cut = []
@@ -283,6 +283,8 @@ def cut_update(into_slot, monkeypatch, kind=None, index=None):
         sectors = board.storage.writes[before["drive"] :]
         nvm_writes = board.nvm.writes - before["nvm"]
         assert bool(cut) == bool(kind)
+        # So there is no write to the FAT, which the emulator could not tear.
+        assert board.storage.allocations == 0
 
         bench.loop.run_for(5)
         status = call(bench, firmware_status)
@@ -300,11 +302,9 @@ def test_power_cut_at_every_write_leaves_old_or_new_firmware(into_slot, monkeypa
     sectors, nvm_writes, _ = cut_update(into_slot, monkeypatch)
     assert nvm_writes >= 4
     assert sectors.count(f"slots/{into_slot}/") >= 2
-    assert not any(name.startswith(f"slots/{1 - into_slot}/") for name in sectors)
-    # The known gap, which docs/updates.md states: slot 0's settings and extension have their
-    # entries beside the loader's, and no firmware outlives the loss of those.
-    assert sectors.count("./") == (2 if into_slot == 0 else 0)
-    cuts = [("drive", index) for index, name in enumerate(sectors) if name != "./"]
+    assert f"slot{into_slot}/" in sectors
+    assert all(name.startswith((f"slot{into_slot}/", f"slots/{into_slot}/")) for name in sectors)
+    cuts = [("drive", index) for index in range(len(sectors))]
     cuts += [("nvm", index) for index in range(nvm_writes)]
     print("cuts", len(cuts))
     assert {cut_update(into_slot, monkeypatch, *cut)[2] for cut in cuts} == {"old", "new"}

@@ -44,7 +44,7 @@ def operator(bench, key):
 
 
 def send(bench, node_id, new=NEW, old=OLD):
-    settings = json.loads((bench.boards[node_id].drive / "flycube.json").read_text())
+    settings = json.loads((bench.boards[node_id].drive / "slot0/flycube.json").read_text())
     bench.loop.run(send_update(operator(bench, old), node_id, build_image(settings, new, None)))
     bench.loop.run_for(30)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from flycube_bus.settings import SETTINGS_FILE
+from flycube_bus import slots
 from flycube_payload.errors import InputError
 
 BOOT_OUT = "boot_out.txt"
@@ -86,6 +86,10 @@ def find_bootloader() -> Path:
     )
 
 
+def is_flashed(drive: Path) -> bool:
+    return any((drive / root).is_dir() for root in slots.ROOTS)
+
+
 def check_drive(drive: Path) -> Board | None:
     """The board that the drive belongs to, or None for a folder that the emulator can boot."""
     if not drive.is_dir():
@@ -102,7 +106,7 @@ def check_drive(drive: Path) -> Board | None:
                 f"{drive} has no {BOOT_OUT}, so it is no board's drive. A board writes that "
                 "file when it is reset."
             )
-        if any(drive.iterdir()) and not (drive / SETTINGS_FILE).is_file():
+        if any(drive.iterdir()) and not is_flashed(drive):
             raise InputError(
                 f"{drive} has no {BOOT_OUT}, so it is no board's drive, and is not empty."
             )

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from flycube_ground.firmware_image import Image, write_image
+from flycube_ground.firmware_image import Image, write_files
 from flycube_payload.errors import InputError
 
 #: A file with a long name takes up to four entries of its FAT folder.
@@ -100,7 +100,7 @@ def _read_back(path: Path) -> bytes:
 def apply(changes: Changes) -> None:
     for name in changes.removals:
         (changes.drive / name).unlink()
-    write_image(changes.writes, changes.drive, sync=True)
+    write_files(changes.writes, changes.drive, sync=True)
     wrong = [n for n, content in changes.writes.items() if _read_back(changes.drive / n) != content]
     if wrong:
         raise InputError(

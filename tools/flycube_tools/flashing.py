@@ -10,16 +10,16 @@ from typing import Any
 
 from flycube_bus import settings as board_settings
 from flycube_bus import slots
-from flycube_ground.firmware_image import EXTENSION_FILE, Image, build_image
+from flycube_ground.firmware_image import EXTENSION_FILE, build_image, drive_files
 from flycube_payload.errors import InputError
 from flycube_payload.link.keys import read_key
 from flycube_tools import drive_changes
-from flycube_tools.board_drives import check_drive, find_drive
+from flycube_tools.board_drives import check_drive, find_drive, is_flashed
 from flycube_tools.commanding import load_extension, parse_value
 
 _ROLES = ("satellite", "ground")
 #: CircuitPython may run these in place of ours.
-_RIVAL_ENTRY_POINTS = ("boot.txt", "code.txt", "safemode.txt")
+RIVAL_ENTRY_POINTS = ("boot.txt", "code.txt", "safemode.txt")
 _READ_ONLY = (
     "The firmware owns the drive during an update, and gives it back at the next reset: press "
     "reset or send `flycube cmd reset --yes`. Then mount the drive so that you can write to it."
@@ -37,14 +37,14 @@ def _kept_extension(drive: Path) -> bytes | None:
     path = running_slot(drive) / EXTENSION_FILE
     content = path.read_bytes() if path.is_file() else b""
     # A slot with no extension may hold a blank file, as room for one.
-    return content if content.strip() else None
+    return content.rstrip(b"\n") + b"\n" if content.strip() else None
 
 
 def flashed_settings(drive: Path) -> dict[str, Any]:
     path = running_slot(drive) / board_settings.SETTINGS_FILE
     try:
         return board_settings.resolve(json.loads(path.read_bytes()))
-    except (ValueError, AttributeError) as error:
+    except (FileNotFoundError, ValueError, AttributeError) as error:
         raise InputError(f"{path} cannot be used: {error}. Flash the board again.") from None
 
 
@@ -64,13 +64,6 @@ def _check_role(role: str) -> None:
         raise InputError("The role power-logger is not in this release.")
     if role not in _ROLES:
         raise InputError(f"{role} is not a role. There are: {', '.join(_ROLES)}.")
-
-
-def files_in_the_way(image: Image) -> list[str]:
-    """What would run instead of the image. The drive's root is searched before lib/."""
-    modules = {Path(name).parts[1].removesuffix(".py") for name in image if name.startswith("lib/")}
-    shadows = [module + suffix for module in sorted(modules) for suffix in (".py", ".mpy")]
-    return [*_RIVAL_ENTRY_POINTS, *shadows]
 
 
 def _rehearse(changes: drive_changes.Changes) -> list[str]:
@@ -126,10 +119,9 @@ def flash_drive(
     _check_role(role)
     drive = drive or find_drive()
     board = check_drive(drive)
-    was_flashed = (drive / board_settings.SETTINGS_FILE).is_file()
     notes = []
     try:
-        settings = flashed_settings(drive) if was_flashed else {}
+        settings = flashed_settings(drive) if is_flashed(drive) else {}
     except InputError:
         settings = {}
         notes.append(f"{board_settings.SETTINGS_FILE} is damaged, so its settings are not kept.")
@@ -138,12 +130,11 @@ def flash_drive(
     if extension:
         load_extension(extension)
         source = extension.read_bytes()
-    # Before the first flash, a file of that name is not meant for the bus.
-    elif was_flashed and (source := _kept_extension(drive)):
+    elif source := _kept_extension(drive):
         path = running_slot(drive) / EXTENSION_FILE
         notes.append(f"The board keeps its extension. To remove it, delete {path} before flashing.")
     image = build_image(settings, read_key(keys), source)
-    changes = drive_changes.plan(image, drive, [*files_in_the_way(image), EXTENSION_FILE])
+    changes = drive_changes.plan(drive_files(image), drive, RIVAL_ENTRY_POINTS)
     if not os.access(drive, os.W_OK):
         raise InputError(f"{drive} is read-only. {_READ_ONLY}")
     drive_changes.check_space(changes)

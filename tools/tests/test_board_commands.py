@@ -32,7 +32,7 @@ def test_flashing_keeps_the_users_code_and_earlier_settings(flycube, drive):
     assert "radio stays off" in flycube.succeeds(*FLASH, "--set", "call_sign=TEST")
     flycube.succeeds(*FLASH)
     assert [p.read_text() for p in drive.parent.glob("flycube-backups/*/code.py")] == ["mine"]
-    assert json.loads((drive / "flycube.json").read_text())["call_sign"] == "TEST"
+    assert json.loads((drive / "slot0/flycube.json").read_text())["call_sign"] == "TEST"
 
 
 def test_a_wrong_drive_or_setting_is_refused_untouched(flycube, drive):

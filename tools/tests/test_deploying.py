@@ -46,7 +46,7 @@ def write_bench(folder, sshd, ports, radio):
 
 
 def flashed(sshd, node):
-    return json.loads((sshd.pi(node) / "drive" / "flycube.json").read_text())
+    return json.loads((sshd.pi(node) / "drive" / "slot0/flycube.json").read_text())
 
 
 def wait_for_text(path, text, times=1):
@@ -158,7 +158,7 @@ def test_a_board_is_mounted_reset_and_given_back_when_a_service_dies(flycube, ss
     assert f"Returned to {first.name}. The board was reset" in errors
     assert list((root / "releases").iterdir()) == [first] == [(root / "current").resolve()]
     assert log.read_text().count("takes its missions from the console") == 2
-    assert json.loads((pi / "usb" / "flycube.json").read_text())["frequency_khz"] == 437000
+    assert json.loads((pi / "usb" / "slot0/flycube.json").read_text())["frequency_khz"] == 437000
     assert not (pi / "mounted").exists()
 
 

@@ -99,9 +99,9 @@ def test_a_fault_fails_the_command_and_comes_with_its_mend(flycube, drive, keys)
     ("name", "content", "check"),
     [
         ("boot_out.txt", "CircuitPython 9.0.0\nBoard ID:pycubed_v05", "circuitpython"),
-        ("flycube.json", "{", "settings"),
-        ("flycube.key", "", "key"),
-        ("flycube.key", json.dumps({"format": 1, "key": "00" * 16}), "key"),
+        ("slot0/flycube.json", "{", "settings"),
+        ("slot0/flycube.key", "", "key"),
+        ("slot0/flycube.key", json.dumps({"format": 1, "key": "00" * 16}), "key"),
         ("code.txt", "", "firmware"),
     ],
 )
@@ -111,8 +111,8 @@ def test_each_fault_on_a_drive_is_named(drive, keys, name, content, check):
 
 
 def test_after_an_update_the_slot_that_boots_is_the_one_checked(drive, keys):
-    (drive / "lib" / "flycube_bus" / "bus.py").write_text("half written")
-    (drive / "flycube.key").write_text("")
+    (drive / "slot0" / "lib" / "flycube_bus" / "bus.py").write_text("half written")
+    (drive / "slot0/flycube.key").write_text("")
     (drive / slots.RECORD_FILES[1]).write_bytes(slots.pack_record(slots.CONFIRMED, 1, 0))
     assert not troubles(examine(keys, None, drive))
     (drive / "slot1" / "lib" / "flycube_bus" / "bus.py").unlink()

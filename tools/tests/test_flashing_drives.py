@@ -97,7 +97,7 @@ def test_only_what_differs_is_written_and_what_it_displaces_is_kept(plug, flash,
     drive = plug()
     flash()
     old_keys = {name: data for name, data in files(drive).items() if name.endswith(".key")}
-    mine = {"code.py": b"a", "code.txt": b"b", "adafruit_rfm9x.mpy": b"c"}
+    mine = {"code.py": b"a", "code.txt": b"b"}
     for name, content in (mine | {"notes.txt": b"d"}).items():
         (drive / name).write_bytes(content)
     new_key(tmp_path / "other")
@@ -108,22 +108,23 @@ def test_only_what_differs_is_written_and_what_it_displaces_is_kept(plug, flash,
     assert files(drive) == before
     assert not (tmp_path / "backups").exists()
 
-    write = mocker.spy(drive_changes, "write_image")
+    write = mocker.spy(drive_changes, "write_files")
     assert "present key is not" in flash(keys="other")
-    assert set(write.call_args.args[0]) == {"flycube.key", "slot1/flycube.key", "code.py"}
-    assert set(before) - set(files(drive)) == {"code.txt", "adafruit_rfm9x.mpy"}
+    assert set(write.call_args.args[0]) == {"slot0/flycube.key", "slot1/flycube.key", "code.py"}
+    assert set(before) - set(files(drive)) == {"code.txt"}
     [backup] = (tmp_path / "backups").iterdir()
     assert files(backup) == mine | old_keys | {".gitignore": b"*\n"}
     if os.name == "posix":
-        assert (backup / "flycube.key").stat().st_mode & 0o077 == 0
+        assert (backup / "slot0/flycube.key").stat().st_mode & 0o077 == 0
 
 
 @pytest.mark.parametrize("damage", [b"", b"\xff\xfe\xff", b"[1]", b'{"role": 7}'])
 def test_damaged_settings_do_not_block_flashing(plug, flash, damage):
     drive = plug()
-    (drive / "flycube.json").write_bytes(damage)
+    flash(drive)
+    (drive / "slot0/flycube.json").write_bytes(damage)
     assert "damaged" in flash(drive, "call_sign=TEST")
-    assert json.loads((drive / "flycube.json").read_text())["call_sign"] == "TEST"
+    assert json.loads((drive / "slot0/flycube.json").read_text())["call_sign"] == "TEST"
 
 
 def test_an_updated_board_keeps_the_settings_and_extension_that_it_ran(plug, flash):
@@ -134,9 +135,9 @@ def test_an_updated_board_keeps_the_settings_and_extension_that_it_ran(plug, fla
     (drive / "slot1" / "extension.py").write_text("updated")
     (drive / slots.RECORD_FILES[1]).write_bytes(slots.pack_record(slots.CONFIRMED, 1, 0))
     assert "keeps its extension" in flash(drive)
-    assert running_slot(drive) == drive
-    assert json.loads((drive / "flycube.json").read_text())["call_sign"] == "NEW"
-    assert (drive / "extension.py").read_text() == "updated"
+    assert running_slot(drive) == drive / "slot0"
+    assert json.loads((drive / "slot0/flycube.json").read_text())["call_sign"] == "NEW"
+    assert (drive / "slot0/extension.py").read_text().strip() == "updated"
 
 
 def test_space_is_counted_in_clusters(tmp_path, mocker):
@@ -154,8 +155,8 @@ def test_space_is_counted_in_clusters(tmp_path, mocker):
 
 def test_a_failed_write_is_noticed_and_names_the_backup(plug, flash, mocker):
     (plug() / "code.py").write_text("mine")
-    real = drive_changes.write_image
-    write = mocker.patch.object(drive_changes, "write_image")
+    real = drive_changes.write_files
+    write = mocker.patch.object(drive_changes, "write_files")
     write.side_effect = OSError(errno.EROFS, "Read-only file system")
     with pytest.raises(InputError, match=r"firmware owns the drive.*copied to"):
         flash()

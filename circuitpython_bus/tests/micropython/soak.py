@@ -21,7 +21,7 @@ def script(frame_count, idle_days):
     from flycube_bus import frames, serial_frames
     from flycube_bus.cmac import Cmac
 
-    with open("flycube.key") as file:
+    with open("slot0/flycube.key") as file:
         mac = Cmac(unhexlify(json.load(file)["key"])).digest
 
     def sealed(to, sender, kind, body):
@@ -117,6 +117,6 @@ def before_boot_ends():
 
 urandom.seed(int(sys.argv[3]))
 rig.script = before_boot_ends()
-sys.path[:] = ["", "lib", "frozen"]
+sys.path[:] = ["", "frozen"]
 __import__("boot")
 __import__("code")

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from flycube_bus import settings as board_settings
-from flycube_ground.firmware_image import Image, build_image
+from flycube_ground.firmware_image import Image, build_image, loader_files
 from flycube_payload.errors import InputError
 from flycube_payload.link.keys import read_key
-from flycube_tools.board_drives import check_drive
+from flycube_tools.board_drives import check_drive, is_flashed
 from flycube_tools.doctor.finding import Finding
-from flycube_tools.flashing import files_in_the_way, flashed_settings, running_slot
+from flycube_tools.flashing import RIVAL_ENTRY_POINTS, flashed_settings, running_slot
 
 _FLASH = "Run `flycube flash`, eject the drive and reset the board."
 
@@ -18,10 +17,10 @@ _FLASH = "Run `flycube flash`, eject the drive and reset the board."
 def _differences(drive: Path, image: Image) -> list[str]:
     """Among the loader and the slot that boots. The spare slot may hold anything."""
     slot = running_slot(drive)
-    wanted = {drive / n: image[n] for n in image if n.endswith(".py") and "/" not in n}
+    wanted = {drive / name: content for name, content in loader_files().items()}
     wanted |= {slot / n: image[n] for n in image if n.startswith("lib/")}
-    wrong = [drive / name for name in files_in_the_way(image) if (drive / name).is_file()]
-    # An update pads each file with newlines.
+    wrong = [drive / name for name in RIVAL_ENTRY_POINTS if (drive / name).is_file()]
+    # A slot's files are padded with newlines.
     wrong += [
         path
         for path, content in wanted.items()
@@ -38,7 +37,7 @@ def check_flashed_drive(drive: Path, keys: Path | None) -> Iterator[Finding]:
     except InputError as error:
         yield found("circuitpython", "fault", str(error))
         return
-    if not (drive / board_settings.SETTINGS_FILE).is_file():
+    if not is_flashed(drive):
         yield found("firmware", "fault", "It has not been flashed.", _FLASH)
         return
     try:
