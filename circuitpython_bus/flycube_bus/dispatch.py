@@ -66,6 +66,8 @@ class Dispatcher:
     def add(self, command: "Command", handler: "Callable[..., Any]") -> None:
         if command.opcode in self._handlers:
             raise ValueError("opcode %d is taken" % command.opcode)
+        # Only the ground shows it.
+        command.summary = ""
         self._handlers[command.opcode] = (command, handler)
 
     def handle(self, body: memoryview, by_radio: bool) -> "bytes | None":

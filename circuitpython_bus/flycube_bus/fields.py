@@ -14,6 +14,10 @@ _LIMITS = {"B": (0, 255), "H": (0, 65535), "I": (0, 0xFFFFFFFF), "h": (-32768, 3
 class Field:
     """An integer of struct type B, H, I or h, one of `choices`, or text such as "10s"."""
 
+    # An instance holds only what differs from these: each attribute takes heap in every field.
+    low = 0
+    choices: "Sequence[str]" = ()
+
     def __init__(
         self,
         name: str,
@@ -25,11 +29,21 @@ class Field:
         self.name = name
         self.code = ">" + code
         self.size = struct.calcsize(self.code)
-        self.choices = choices
-        self.is_text = code not in _LIMITS
-        least, self.missing = _LIMITS.get(code, (0, 1))
-        self.low = least if low is None else low
+        if choices:
+            self.choices = choices
+        if low is None:
+            low = _LIMITS.get(code, (0, 1))[0]
+        if low:
+            self.low = low
         self.high = len(choices) - 1 if choices else self.missing - 1 if high is None else high
+
+    @property
+    def is_text(self) -> bool:
+        return self.code[1:] not in _LIMITS
+
+    @property
+    def missing(self) -> int:
+        return _LIMITS.get(self.code[1:], (0, 1))[1]
 
     def allowed(self) -> str:
         if self.is_text:

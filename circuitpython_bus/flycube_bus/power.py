@@ -1,8 +1,8 @@
 """Battery, bus and payload power. A sensor that is absent or fails reads as None."""
 
-import struct
 import time
 
+import adafruit_ina260
 import analogio
 import board
 from adafruit_bus_device.i2c_device import I2CDevice
@@ -14,9 +14,6 @@ if TYPE_CHECKING:
 
 _ADM1176_ADDRESS = 0x4A
 _CONVERT_CONTINUOUSLY = b"\x05"
-_INA260_ADDRESS = 0x40
-#: Register 0 as at power-on: current and voltage, continuously.
-_INA260_CONTINUOUS = b"\x00\x61\x27"
 #: Two lithium cells cannot run the board from this low, so it is on USB power alone.
 _NO_BATTERY_MV = 3000
 _I2C_ERRORS = (OSError, RuntimeError, ValueError)
@@ -45,28 +42,13 @@ class Adm1176:
 
 
 class Ina260:
-    """Adafruit's driver takes a tenth of the heap, which an update needs."""
-
     def __init__(self, i2c: "Any") -> None:
-        self._device = I2CDevice(i2c, _INA260_ADDRESS)
-        self._raw = bytearray(2)
-        # The maker's and the die's IDs, before writing to what may be another chip.
-        if self._register(b"\xfe", ">H") != 0x5449 or self._register(b"\xff", ">H") >> 4 != 0x227:
-            raise OSError("not an INA260")
-        # A reset of the board does not reset the chip, which may have stopped converting.
-        with self._device as device:
-            device.write(_INA260_CONTINUOUS)
-
-    def _register(self, address: bytes, code: str) -> int:
-        with self._device as device:
-            device.write_then_readinto(address, self._raw)
-        value: int = struct.unpack(code, self._raw)[0]
-        return value
+        self._chip = adafruit_ina260.INA260(i2c)
+        # A reset of the board does not reset the chip, and in triggered mode a read hangs.
+        self._chip.mode = adafruit_ina260.Mode.CONTINUOUS
 
     def read(self) -> "tuple[int, int]":
-        # A step is 1.25 mV, or 1.25 mA.
-        voltage, current = self._register(b"\x02", ">H"), self._register(b"\x01", ">h")
-        return (voltage * 5 + 2) // 4, (current * 5 + 2) // 4
+        return round(self._chip.voltage * 1000), round(self._chip.current)
 
 
 class Monitor:

@@ -6,7 +6,10 @@ modules lie all over it, with no gap of 2 kB between them.
 
 import gc
 
-# The radio first, while the heap is empty: its driver is the largest file that the board compiles.
-for name in ("radio", "dictionary", "modem", "dispatch", "router", "power", "bus"):
+# The drivers first, while the heap is empty: they are the largest files that the board compiles.
+for name in (
+    "radio", "power", "fields", "dictionary", "access", "serial_frames", "modem", "memory",
+    "dispatch", "router", "modes", "handlers", "host_port", "bus", "settings", "cmac",
+):  # fmt: skip
     __import__("flycube_bus." + name)
     gc.collect()

@@ -2,6 +2,7 @@
 
 import flycube_bus.preload  # noqa: F401  # isort: skip
 
+import gc
 import json
 import os
 import random
@@ -90,6 +91,9 @@ def start(slot: int, root: str, trial_s: int) -> Bus:
     random.seed(int.from_bytes(os.urandom(3), "big"))
     with open(root + board_settings.SETTINGS_FILE) as file:
         settings = board_settings.resolve(json.load(file))
+    # The table has done its work, and an update needs the heap.
+    del board_settings.FIELDS
+    gc.collect()
     mac = Cmac(_read_key(root)).digest
     if board_settings.missing_for_radio(settings):
         bus = Bus(settings, mac, usb_cdc.data, None, None)
@@ -101,6 +105,8 @@ def start(slot: int, root: str, trial_s: int) -> Bus:
         from flycube_bus.bench import Bench
 
         Bench(bus)
+    # As in preload.py.
+    gc.collect()
     # The extension is the likeliest cause of a reset loop.
     if _has_extension(root) and not bus.modes.in_reset_loop:
         bus.guarded(lambda: _install_extension(bus))

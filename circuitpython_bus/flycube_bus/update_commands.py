@@ -59,13 +59,13 @@ NAME = Field("name", "64s")
 TRIAL_S = Field("trial_s", "I", 10, 604800)
 _SECTOR = Field("sector", "H", 0, 255)
 SECTORS = Field("sectors", "H", 0, 256)
+# Named apart, as in updater.py, so that brackets nest little.
+_STATE = Field("state", choices=("confirmed", "open", "trial", "restarting"))
+_SPARE = Field("spare", choices=("empty", "rolled_back", "previous"))
+_SUMS = Raw("sums", "%ds" % (4 * SUMS_AT_ONCE))
 
 STATUS = Command(
-    16, "update_status", "Say which firmware runs.",
-    reply=(
-        Field("slot"), Field("state", choices=("confirmed", "open", "trial", "restarting")),
-        _BUILD, Field("spare", choices=("empty", "rolled_back", "previous")),
-    ),
+    16, "update_status", "Say which firmware runs.", reply=(Field("slot"), _STATE, _BUILD, _SPARE)
 )  # fmt: skip
 OPEN = Command(17, "update_open", "Take the drive, by a reset if need be, and start a manifest.")
 FILE = Command(
@@ -74,7 +74,7 @@ FILE = Command(
 )  # fmt: skip
 SUMS = Command(
     19, "update_sums", "Give the CRC-32 of 32 sectors of that file.",
-    args=(_SECTOR,), reply=(Raw("sums", "%ds" % (4 * SUMS_AT_ONCE)),),
+    args=(_SECTOR,), reply=(_SUMS,),
 )  # fmt: skip
 WRITE = Command(
     20, "update_write", "Take a third of a sector of that file; the last third writes it.",

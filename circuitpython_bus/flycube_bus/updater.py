@@ -1,6 +1,7 @@
 """Writes an update into the spare slot. A method has its command's name.
 
-Progress is never stored: the slot's own sectors show what is still missing.
+Progress is never stored: the slot's own sectors show what is still missing. Brackets nest little:
+each level lengthens the parser's stack, which needs one piece of a heap that is in use by then.
 """
 
 # ruff: noqa: E402
@@ -89,7 +90,7 @@ class Updater:
 
     def update_file(self, name: str, sectors: int, packed_crc: bytes) -> "list[str]":
         self._require("open")
-        # The first slot shares the root with the loader, which must never change.
+        # The loader and the running slot must never change.
         if name not in ROOT_FILES and (not name.startswith("lib/") or ".." in name):
             raise Refusal("%s is not part of a slot" % name)
         self._close_file()
@@ -115,16 +116,19 @@ class Updater:
     def update_sums(self, first: int) -> "list[bytes]":
         self._require_sector(first)
         sums = bytearray(4 * SUMS_AT_ONCE)
-        for i in range(min(SUMS_AT_ONCE, self._sectors - first)):
-            crc = crc32(slot_files.read_sector(self._file, first + i))
-            struct.pack_into(">I", sums, 4 * i, crc)
+        count = min(SUMS_AT_ONCE, self._sectors - first)
+        for i in range(count):
+            data = slot_files.read_sector(self._file, first + i)
+            struct.pack_into(">I", sums, 4 * i, crc32(data))
         return [bytes(sums)]
 
     def update_write(self, sector: int, part: int, data: bytes) -> None:
         self._require_sector(sector)
-        self._buffer[part * PART_SIZE : (part + 1) * PART_SIZE] = data
+        start = part * PART_SIZE
+        self._buffer[start : start + PART_SIZE] = data
         if part == PARTS - 1:
-            slot_files.write_sector(self._file, sector, bytes(self._buffer[: slots.SECTOR]))
+            whole = self._buffer[: slots.SECTOR]
+            slot_files.write_sector(self._file, sector, bytes(whole))
 
     def update_key(self, nonce: bytes, masked_key: bytes) -> None:
         self._require("open")
