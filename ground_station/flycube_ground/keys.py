@@ -30,5 +30,5 @@ def new_key(folder: Path) -> Path:
 def _hide_from_git(folder: Path) -> None:
     path = folder / ".gitignore"
     rules = path.read_bytes().splitlines() if path.exists() else []
-    if b"*" not in rules:
-        path.write_bytes(b"\n".join([*rules, b"*\n"]))
+    if KEY_FILE.encode() not in rules:
+        path.write_bytes(b"\n".join([*rules, KEY_FILE.encode(), b""]))

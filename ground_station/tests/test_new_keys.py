@@ -10,7 +10,12 @@ from flycube_ground.keys import new_key
 
 
 @pytest.mark.parametrize(
-    ("before", "after"), [(None, "*\n"), ("*\n", "*\n"), ("notes", "notes\n*\n")]
+    ("before", "after"),
+    [
+        (None, "flycube.key\n"),
+        ("flycube.key\n", "flycube.key\n"),
+        ("notes", "notes\nflycube.key\n"),
+    ],
 )
 def test_a_key_folder_ignores_itself(tmp_path, before, after):
     if before:
