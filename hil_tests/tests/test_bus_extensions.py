@@ -83,7 +83,7 @@ def installing(*lines):
     [
         (b"import numpy", "ImportError"),
         (b"def install(", "SyntaxError"),
-        (b"", "AttributeError"),
+        (b"def instal(bus): pass", "AttributeError"),
         (installing("bus.add_command(Command(1, 'mine', ''), print)"), "opcode not 128..255"),
         (installing(*["bus.add_command(Command(128, 'a', ''), print)"] * 2), "opcode 128 is taken"),
         (
