@@ -8,8 +8,11 @@ from pydantic import Field, model_validator
 from flycube_hil.link_settings import LinkSettings
 from flycube_payload.compute import PI_ZERO_2W, ComputeProfile
 from flycube_payload.plan import Plan
+from flycube_payload.power.profile import PAPER_BENCH, PowerProfile, orbital_profile
 from flycube_payload.settings import Section
+from flycube_payload.settings.power import PowerSettings
 from flycube_tools import compute_profiles
+from flycube_tools.power import profiles as power_profiles
 
 FORMAT_VERSION = 1
 
@@ -47,12 +50,21 @@ class Mission(Plan):
     battery_v: tuple[tuple[int, float, Annotated[float, Field(ge=0, le=12)]], ...] = Field(
         default=(), description="For an emulated console: [satellite, mission second, volts] steps."
     )
+    # Outside the plan, and so the mission's id: satellites need not have the same battery.
+    power: PowerSettings = PowerSettings()
     link: LinkSettings = LinkSettings()
     hardware: HardwareSettings = HardwareSettings()
 
     @property
     def compute_profile(self) -> ComputeProfile:
         return compute_profiles.load(self.compute)
+
+    @property
+    def power_profile(self) -> PowerProfile:
+        if self.power.profile is not None:
+            return power_profiles.load(self.power.profile)
+        in_orbit = self.orbits.source != "bench"
+        return orbital_profile(self.orbits.tx_power_dbm) if in_orbit else PAPER_BENCH
 
     @model_validator(mode="after")
     def _link_is_not_ignored(self) -> Self:

@@ -13,6 +13,7 @@ from flycube_payload.models.custom import trust
 from flycube_payload.toml_files import parse_toml, read_toml
 from flycube_tools import compute_profiles
 from flycube_tools.mission import FORMAT_VERSION, Mission
+from flycube_tools.power import profiles as power_profiles
 from flycube_tools.settings_errors import explain, suggest
 
 _BUNDLED = Path(__file__).with_name("missions")
@@ -23,7 +24,9 @@ _PATH_KEYS = (
     "compute",
     "orbits.file",
     "orbits.stations",
+    "power.profile",
 )
+_BUILT_IN_NAMES = {"compute": compute_profiles.BUILT_IN, "power.profile": power_profiles.BUILT_IN}
 
 
 def bundled_missions() -> dict[str, Path]:
@@ -103,6 +106,6 @@ def _anchor_paths(settings: dict[str, Any], folder: Path) -> None:
         table_name, _, name = key.rpartition(".")
         table = settings.get(table_name) if table_name else settings
         if isinstance(table, dict) and isinstance(table.get(name), str):
-            if key == "compute" and table[name] in compute_profiles.BUILT_IN:
+            if table[name] in _BUILT_IN_NAMES.get(key, ()):
                 continue
             table[name] = str((folder / Path(table[name]).expanduser()).resolve())
