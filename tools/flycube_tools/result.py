@@ -5,15 +5,16 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from rich.filesize import decimal
 
 from flycube_payload import closed_form
 from flycube_payload.node import Weights
 from flycube_payload.orbits.world import World
-from flycube_payload.power.profile import PAPER_BENCH, PowerProfile, orbital_profile
+from flycube_payload.power.profile import MODES, PAPER_BENCH, PowerProfile, orbital_profile
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
-from flycube_tools.power.modes import time_in_modes_s
+from flycube_tools.power.modes import time_in_modes_s, time_in_modes_until_s
 from flycube_tools.run_folder import SUMMARY_VERSION
 from flycube_tools.spans import Spans, as_spans
 from flycube_tools.units import duration_text, energy_text
@@ -84,6 +85,21 @@ class RunResult:
         return fmean(sum(modes.values()) for modes in self.energy_by_mode_wh.values())
 
     @property
+    def mode_time_s(self) -> dict[str, float]:
+        """The mean for one satellite."""
+        each = [self._modes_s(node, self.mission_time_s) for node in self.living_satellites]
+        return {mode: fmean(times_s[mode] for times_s in each) for mode in MODES}
+
+    def _energy_by_round_wh(self) -> list[float]:
+        """One satellite's mean, from the start to the close of each scored round."""
+        ends_s = np.array([closed.mission_time_s for closed in self.logbook.rounds], dtype=float)
+        total_mj = np.zeros(len(ends_s))
+        for node in self.living_satellites:
+            times_s = time_in_modes_until_s(self.sending(node), self.computing(node), ends_s)
+            total_mj += sum(self.power.draw_mw[mode] * times_s[mode] for mode in MODES)
+        return list(map(float, total_mj / 3.6e6 / len(self.living_satellites)))
+
+    @property
     def assumptions(self) -> list[str]:
         """What a reader must know before quoting a figure."""
         profile = self.mission.compute_profile
@@ -136,6 +152,8 @@ class RunResult:
             "mission_time_s": self.mission_time_s,
             "bytes_on_air": self.logbook.bytes_on_air,
             "energy_wh": self.energy_wh,
+            "mode_time_s": self.mode_time_s,
+            "draw_mw": dict(self.power.draw_mw),
             "round_duration_s": self.round_duration_s,
             "idle_time_s": self.idle_time_s,
             "wall_time_s": self.wall_time_s,
@@ -146,8 +164,12 @@ class RunResult:
                     "mission_time_s": closed.mission_time_s,
                     "bytes_on_air": closed.bytes_on_air,
                     "accuracy": closed.accuracy,
+                    "energy_wh": energy_wh,
+                    "contributors": len(closed.contributors),
                 }
-                for closed in self.logbook.rounds
+                for closed, energy_wh in zip(
+                    self.logbook.rounds, self._energy_by_round_wh(), strict=True
+                )
             ],
         }
 
