@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from flycube_payload.errors import InputError
 
@@ -63,13 +64,21 @@ def model_path(folder: Path) -> Path:
     if not (folder / MODEL_FILE).is_file():
         raise InputError(f"{folder} is not a run's folder: it has no {MODEL_FILE}.")
     if (folder / SUMMARY_FILE).is_file():
-        try:
-            version = int(json.loads((folder / SUMMARY_FILE).read_bytes())["format_version"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{folder / SUMMARY_FILE} is not a run's summary.") from error
-        if version > SUMMARY_VERSION:
-            raise InputError(
-                f"{folder / SUMMARY_FILE} has format {version}; this release reads "
-                f"{SUMMARY_VERSION}. Upgrade FLyCube."
-            )
+        read_summary(folder)
     return folder / MODEL_FILE
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    path = folder / SUMMARY_FILE
+    if not path.is_file():
+        raise InputError(f"{folder} is not a run's folder: it has no {SUMMARY_FILE}.")
+    try:
+        summary: dict[str, Any] = json.loads(path.read_bytes())
+        version = int(summary["format_version"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a run's summary.") from error
+    if version > SUMMARY_VERSION:
+        raise InputError(
+            f"{path} has format {version}; this release reads {SUMMARY_VERSION}. Upgrade FLyCube."
+        )
+    return summary

@@ -25,10 +25,3 @@ def merge(spans: Spans, gap_s: float) -> Spans:
 
 def total_s(spans: Spans) -> float:
     return float((spans[:, 1] - spans[:, 0]).sum())
-
-
-def overlap_s(first: Spans, second: Spans) -> float:
-    """How long both are under way."""
-    both = np.concatenate([first, second])
-    either = merge(both[both[:, 0].argsort()], gap_s=0)
-    return max(0.0, total_s(first) + total_s(second) - total_s(either))
