@@ -6,7 +6,17 @@ from typing import Any, TypedDict
 
 from flycube_payload.errors import InputError
 
-BENCHMARKS = ("aggregate", "archive", "emulator", "link", "memory", "overhead", "passes", "payload")
+BENCHMARKS = (
+    "aggregate",
+    "archive",
+    "emulator",
+    "link",
+    "memory",
+    "overhead",
+    "passes",
+    "payload",
+    "power",
+)
 
 
 class Metric(TypedDict):

@@ -1,0 +1,139 @@
+"""Reads a power log a block at a time, so that its length does not matter."""
+
+import csv
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple, TextIO
+
+import numpy as np
+import pyarrow
+import pyarrow.csv
+
+from flycube_payload.orbits.earth import Floats
+from flycube_tools.power import log_cells
+from flycube_tools.power.log_layout import Layout, find_layout
+
+BLOCK_CHARACTERS = 1 << 20
+MAX_LINE_CHARACTERS = 1 << 14
+_SAMPLE_LINES = 200
+
+
+class Block(NamedTuple):
+    times_s: Floats
+    #: A row for each channel; NaN where there was no reading.
+    power_mw: Floats
+    sequence: Floats | None
+
+
+class LogReader:
+    """Raises ValueError, with the end of a sentence that says what is wrong."""
+
+    def __init__(self, file: TextIO, interval_s: float | None, time_unit: str | None) -> None:
+        self._file = file
+        lines = [self._rest_of_line() for _ in range(_SAMPLE_LINES)]
+        self.layout: Layout = find_layout(lines, interval_s, time_unit)
+        self._unread = "".join(lines[self.layout.header_lines :])
+        self._lines_read = self.layout.header_lines
+        self._rows_read = 0
+        self._clock = log_cells.Clock()
+        #: Lines among the readings that were not readings, other than empty ones.
+        self.skipped_lines = 0
+        places = [*self.layout.reading_places, self.layout.sequence_place]
+        if self.layout.time_unit_s:
+            places += self.layout.time_places
+        self._number_places = [place for place in places if place is not None]
+        self._has_stamps = bool(self.layout.time_places) and not self.layout.time_unit_s
+
+    def blocks(self) -> Iterator[Block]:
+        while text := self._unread + self._file.read(BLOCK_CHARACTERS) + self._rest_of_line():
+            self._unread = ""
+            if self.layout.fidelity and not text.endswith("\n"):
+                # A recording that was cut off: 21 may be the start of 2178.
+                text = text[: text.rfind("\n") + 1]
+                self.skipped_lines += 1
+            values = self._parse_plain(text) or self._parse_by_line(text)
+            if len(values[self._number_places[0]]):
+                yield self._block(values)
+
+    def _rest_of_line(self) -> str:
+        line = self._file.readline(MAX_LINE_CHARACTERS)
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise ValueError(f"a line is longer than {MAX_LINE_CHARACTERS:,} characters")
+        return line
+
+    def _parse_plain(self, text: str) -> dict[int, Floats] | None:
+        """The quick way, for a block that is nothing but numbers where we need them."""
+        if self._has_stamps:
+            return None
+        names = [str(place) for place in self._number_places]
+        try:
+            table = pyarrow.csv.read_csv(
+                pyarrow.py_buffer(text.encode()),
+                pyarrow.csv.ReadOptions(
+                    column_names=list(map(str, range(self.layout.width))),
+                    use_threads=False,
+                    block_size=8 * BLOCK_CHARACTERS,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.layout.delimiter, quote_char=False, ignore_empty_lines=False
+                ),
+                pyarrow.csv.ConvertOptions(
+                    include_columns=names,
+                    column_types=dict.fromkeys(names, pyarrow.float64()),
+                    decimal_point=self.layout.decimal_mark,
+                    null_values=[],
+                ),
+            )
+        except pyarrow.ArrowInvalid:
+            return None
+        values = {int(name): table[name].to_numpy() for name in names}
+        if any(np.isinf(column).any() for column in values.values()) or any(
+            np.isnan(values[place]).any() for place in self.layout.time_places
+        ):
+            return None
+        self._lines_read += table.num_rows
+        return values
+
+    def _parse_by_line(self, text: str) -> dict[int, Floats]:
+        layout = self.layout
+        places = [*self._number_places, *layout.time_places[:1] * self._has_stamps]
+        lines = text.removesuffix("\n").split("\n")
+        reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True, strict=False)
+        try:
+            rows = [row for cells in reader if (row := self._parse_row(cells))]
+        except (ValueError, csv.Error) as error:
+            raise ValueError(f"on line {self._lines_read + reader.line_num:,}, {error}") from None
+        self._lines_read += len(lines)
+        return dict(zip(places, np.array(rows).reshape(-1, len(places)).T, strict=True))
+
+    def _parse_row(self, cells: list[str]) -> list[float] | None:
+        layout = self.layout
+        if not "".join(cells).strip():
+            return None
+        padded = cells + [""] * (layout.width - len(cells))
+        time = " ".join(padded[place] for place in layout.time_places or (0,))
+        # Remarks, totals, a repeated header, or a logger that announces itself again.
+        if cells[0].startswith("#") or not re.match(r"\W*\d|.*\d:\d\d", time):
+            self.skipped_lines += 1
+            return None
+        if "".join(cells[layout.width :]).strip():
+            raise ValueError(f"there are {len(cells)} cells for {layout.width} columns")
+        row = [log_cells.number(padded[at], layout.decimal_mark) for at in self._number_places]
+        return [*row, self._clock.seconds(time)] if self._has_stamps else row
+
+    def _block(self, values: dict[int, Floats]) -> Block:
+        layout = self.layout
+        power_mw = np.array(
+            [
+                math.prod((values[place] for place in channel.places), start=channel.to_mw)
+                for channel in layout.channels.values()
+            ]
+        )
+        first, self._rows_read = self._rows_read, self._rows_read + power_mw.shape[1]
+        if layout.interval_s:
+            times_s = np.arange(first + 1.0, self._rows_read + 1) * layout.interval_s
+        else:
+            times_s = values[layout.time_places[0]] * (layout.time_unit_s or 1.0)
+        sequence = None if layout.sequence_place is None else values[layout.sequence_place]
+        return Block(times_s, power_mw, sequence)
