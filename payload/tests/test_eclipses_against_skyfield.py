@@ -28,7 +28,7 @@ def planets():
 
 
 def assert_agreement(satellites, start, planets):
-    """Every edge is within the limit, and neither has an eclipse of a minute that the other lacks."""
+    """Every edge is within the limit, and no eclipse longer than a minute is missed."""
     ephemeris = Ephemeris(satellites, start, DURATION_S)
     found = eclipses(ephemeris)
     assert found and not ephemeris.faults

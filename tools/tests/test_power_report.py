@@ -38,6 +38,7 @@ def stamped(form):
         ("time_s,power_w", lambda s, w: f"{s},{w}"),
         ("t (ms),P (mW)", lambda s, w: f"{s * 1000},{w * 1000}"),
         ("Time [s],Voltage [V],Current [mA]", lambda s, w: f"{s},5,{w * 200}"),
+        ("Time [s],Voltage [V],Current [m A]", lambda s, w: f"{s},5,{w * 200:e}"),
         ("TIME_S;POWER_W", lambda s, w: f"{s};{w}".replace(".", ",")),
         ("Time (s);Power (mW)", lambda s, w: f"{s};{w:.3f},0"),
         ("time_s,power_mw", lambda s, w: f'{s},"{w * 1000:,.1f}"'),
@@ -45,6 +46,7 @@ def stamped(form):
         ("timestamp,power (µW),note", lambda s, w: f'{1715256000000 + s * 1000},{w * 1e6},"a,b"'),
         ("time_s,power_w", lambda s, w: f"{4 - s},{w}"),
         ("timestamp,Watts", stamped("%Y-%m-%dT%H:%M:%S.%f+02:00")),
+        ("timestamp,Watts", stamped("%Y-%m-%d %H:%M:%S")),
         ("timestamp,Watts", stamped("%d/%m/%Y %H:%M:%S")),
         ("timestamp,Watts", stamped("%m/%d/%y %I:%M:%S %p")),
         ("Date,Time,Watts", stamped("%d-%b-%Y,%H:%M:%S")),
@@ -84,13 +86,14 @@ def test_our_log_loses_only_its_missing_rows_and_readings(saved):
     rows = (
         "1,0,5,1,1000,5,1,50\n2,1,5,1,2000,nan,nan,nan\n3,2,5,1,1000,5,1,50\n5,4,5,1,4000,5,1,50\n"
     )
-    found = report(saved(OURS.format("emulated") + rows + "6,5,5,1,9999,5,1,5"))
+    found = report(saved(OURS.format("emulated") + rows + "6,5,5,1,99"))
     assert found["gaps"] == [{"start_s": 2, "length_s": 1}]
     assert found["channels"]["a"]["energy_wh"] == pytest.approx(8 / 3600)
     b = found["channels"]["b"]
     assert (b["mean_mw"], b["covered_s"], b["missing_readings"]) == (50, 3, 1)
     assert "not measurements" in found["notes"][0]
-    assert report(saved(OURS.format("hardware") + rows))["notes"] == []
+    whole = report(saved(OURS.format("hardware") + "1,0,5,1,9.5,5,1,9.5\n2,1,5,1,9.5,5,1,9.5"))
+    assert (whole["rows"], whole["notes"]) == (2, [])
 
 
 def test_the_authors_log_takes_an_interval_and_is_not_corrected(saved):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from flycube_payload.power.battery import charge_after_wh
 from flycube_payload.power.profile import PowerProfile
 from flycube_payload.settings.power import PowerSettings
 from flycube_tools.power.shadows import Shadows
@@ -58,14 +59,16 @@ def supply(
 def discharge_wh(shadows: Shadows, generation_w: float, load_w: float) -> float:
     """The furthest below full that the battery gets."""
     sunlit_w = generation_w / (1 - shadows.fraction)
-    now_s = used_j = deepest_j = 0.0
+    now_s = 0.0
+    charge_wh = lowest_wh = 0.0  # Counted from full.
     # Twice, since the first time starts full, and may start part of the way through an eclipse.
     for offset_s in (0, shadows.duration_s):
         for start_s, end_s in shadows.eclipses_s:
-            used_j = max(0.0, used_j - (sunlit_w - load_w) * (offset_s + start_s - now_s))
-            used_j += load_w * (end_s - start_s)
-            now_s, deepest_j = offset_s + end_s, max(deepest_j, used_j)
-    return deepest_j / 3600
+            lit_s = offset_s + start_s - now_s
+            charge_wh = charge_after_wh(charge_wh, sunlit_w - load_w, lit_s, full_wh=0)
+            charge_wh = charge_after_wh(charge_wh, -load_w, end_s - start_s, full_wh=0)
+            now_s, lowest_wh = offset_s + end_s, min(lowest_wh, charge_wh)
+    return abs(lowest_wh)
 
 
 def _most_load_w(shadows: Shadows, generation_w: float, usable_wh: float, high_w: float) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime
 from functools import lru_cache
+from unicodedata import normalize
 
 _DAY_S = 86_400
 _NO_READING = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"}
@@ -26,7 +27,7 @@ _DATE_FORMS = (
 
 def number(cell: str, decimal_mark: str) -> float:
     """NaN for a cell that says it has no reading. Raises ValueError, as all here do."""
-    cell = " ".join(cell.replace("\N{MINUS SIGN}", "-").split())
+    cell = " ".join(normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").split())
     if cell.lower() in _NO_READING:
         return math.nan
     digits = cell
@@ -41,7 +42,7 @@ def number(cell: str, decimal_mark: str) -> float:
 def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
     """Settled by the first cell that can be read in one way only."""
     unsure = ""
-    for cell in map(str.strip, cells):
+    for cell in (normalize("NFKC", cell).strip() for cell in cells):
         if not (last_mark := re.fullmatch(r"[-+]?[\d.,' ]*([.,])\d+([eE][-+]?\d+)?", cell)):
             continue
         if not re.fullmatch(r"[-+]?[1-9]\d{0,2}([.,]\d{3})", cell):

@@ -21,6 +21,8 @@ _SPELT_OUT = {
     "^h(ou)?rs?$": "h",
     "^days$": "d",
 }
+#: Left apart, "m A" would be read as amperes.
+_LOOSE_PREFIX = re.compile(rf"(?<![^\W_])([mk{_MU}]|milli|micro)[ _-](?=[wvas])", re.I)
 _TIME_WORDS = {"t", "time", "timestamp", "datetime", "elapsed", "uptime", "epoch", "ts", "utc"}
 _QUANTITY_WORDS = {"power", "pwr", "p", "voltage", "volt", "v", "u", "current", "curr", "i"}
 
@@ -46,7 +48,7 @@ class Channel(NamedTuple):
 def columns(headings: Sequence[str]) -> list[Column]:
     found = []
     for place, heading in enumerate(headings):
-        text = unicodedata.normalize("NFKC", heading)
+        text = _LOOSE_PREFIX.sub(r"\1", unicodedata.normalize("NFKC", heading))
         words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=m?[WVA]$|Ms$)", " ", text))
         bracketed = re.findall(r"[(\[]\s*(\w+)\s*[)\]]", text)
         for word in bracketed + words[-1:]:

@@ -18,7 +18,7 @@ _AUTHORS_NOTE = (
 )
 _DELIMITERS = ",;\t| "
 _MAX_TITLE_LINES = 100
-_NUMERAL = re.compile(r"\s*[-+]?[\d.,]+\s*")
+_NUMERAL = re.compile(r"\s*[-+\u2212]?[.,]?\d[\d.,\uff0e'\s]*([eE][-+]?\d+)?\s*")
 
 
 @dataclass
@@ -77,8 +77,9 @@ def find_layout(lines: Sequence[str], interval_s: float | None, time_unit: str |
         layout.notes.append(f"With no times in the log, a row counts for {layout.interval_s:g} s.")
     if fidelity:
         headings = [cell.strip() for cell in tables[layout.delimiter][layout.header_lines - 1]]
-        if log_format.SEQUENCE_COLUMN in headings:
-            layout.sequence_place = headings.index(log_format.SEQUENCE_COLUMN)
+        for column in found:
+            if column.name.lower() == log_format.SEQUENCE_COLUMN:
+                layout.sequence_place = column.place
         layout.fidelity = fidelity
         layout.channels = {
             headings[channel.places[0]].rpartition("_")[0] or name: channel
@@ -140,12 +141,14 @@ def _authors(
     for delimiter in ";\t,":
         rows = tables[delimiter]
         pairs = [
-            at for at, row in enumerate(rows) if len(row) == 2 and all(map(_NUMERAL.fullmatch, row))
+            at
+            for at, row in enumerate(rows)
+            if len(row) >= 2 and all(map(_NUMERAL.fullmatch, row[:2])) and not any(row[2:])
         ]
         if not pairs:
             continue
         if not announced:
-            if any(len(row) == 2 and all(row) for row in rows[: pairs[0]]):
+            if any(len(row) >= 2 and all(row[:2]) for row in rows[: pairs[0]]):
                 break  # A header, but one without units.
             firsts = [float(re.sub(r"[^\d]", "", rows[at][0]) or 0) for at in pairs]
             if interval_s is None and len(firsts) > 2 and all(a < b for a, b in pairwise(firsts)):

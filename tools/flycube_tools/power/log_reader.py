@@ -48,13 +48,22 @@ class LogReader:
     def blocks(self) -> Iterator[Block]:
         while text := self._unread + self._file.read(BLOCK_CHARACTERS) + self._rest_of_line():
             self._unread = ""
-            if self.layout.fidelity and not text.endswith("\n"):
-                # A recording that was cut off: 21 may be the start of 2178.
+            if self.layout.fidelity and self._is_cut_off(text):
                 text = text[: text.rfind("\n") + 1]
                 self.skipped_lines += 1
             values = self._parse_plain(text) or self._parse_by_line(text)
             if len(values[self._number_places[0]]):
                 yield self._block(values)
+
+    def _is_cut_off(self, text: str) -> bool:
+        """A recording may stop at any character, and 21 may be the start of 2178.5."""
+        if text.endswith("\n"):
+            return False
+        shapes = {
+            (line.count(self.layout.delimiter), len(line) - line.rfind(self.layout.decimal_mark))
+            for line in text.rsplit("\n", 2)[-2:]
+        }
+        return len(shapes) > 1 or "\n" not in text
 
     def _rest_of_line(self) -> str:
         line = self._file.readline(MAX_LINE_CHARACTERS)
@@ -63,10 +72,11 @@ class LogReader:
         return line
 
     def _parse_plain(self, text: str) -> dict[int, Floats] | None:
-        """The quick way, for a block that is nothing but numbers where we need them."""
+        """The quick way, for a block that has only numbers and ISO times where we need them."""
+        types = {str(place): pyarrow.float64() for place in self._number_places}
         if self._has_stamps:
-            return None
-        names = [str(place) for place in self._number_places]
+            zone = "UTC" if re.search(r":\d\d(\.\d+)?[-+Z]", text[:MAX_LINE_CHARACTERS]) else None
+            types |= {str(at): pyarrow.timestamp("ns", zone) for at in self.layout.time_places}
         try:
             table = pyarrow.csv.read_csv(
                 pyarrow.py_buffer(text.encode()),
@@ -79,15 +89,18 @@ class LogReader:
                     delimiter=self.layout.delimiter, quote_char=False, ignore_empty_lines=False
                 ),
                 pyarrow.csv.ConvertOptions(
-                    include_columns=names,
-                    column_types=dict.fromkeys(names, pyarrow.float64()),
+                    include_columns=list(types),
+                    column_types=types,
                     decimal_point=self.layout.decimal_mark,
                     null_values=[],
                 ),
             )
         except pyarrow.ArrowInvalid:
             return None
-        values = {int(name): table[name].to_numpy() for name in names}
+        values = {int(name): table[name].to_numpy() for name in types}
+        if self._has_stamps:
+            place = self.layout.time_places[0]
+            values[place] = values[place].astype(np.int64) / 1e9
         if any(np.isinf(column).any() for column in values.values()) or any(
             np.isnan(values[place]).any() for place in self.layout.time_places
         ):
