@@ -1,7 +1,7 @@
 """Flashes and boots a set of emulated FLyCubes that share one air and one virtual clock."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -18,6 +18,8 @@ from flycube_hil.link_settings import LinkSettings
 from flycube_payload.contacts import Schedule
 from flycube_payload.errors import InputError
 from flycube_payload.link.keys import KEY_BYTES, Key
+from flycube_payload.link.outbox import Hold
+from flycube_payload.power.planner import Gauge, read_battery_mv
 from flycube_payload.store import Store
 
 #: Boards are up and have met their hosts by then, with a margin for slow ones.
@@ -79,6 +81,7 @@ class Constellation:
         self.key = key or Key(Random(f"key {seed}").randbytes(KEY_BYTES))
         self.boards: dict[int, Board] = {}
         self.hosts: dict[int, Host] = {}
+        self._unpowered: set[int] = set()
         self._folder = TemporaryDirectory(prefix="flycube-boards-")
         for node_id, role in roles.items():
             drive = (drives or {}).get(node_id)
@@ -115,7 +118,42 @@ class Constellation:
         """Cut the power to a node's board and host for a moment."""
         self.hosts[node_id].power_off()
         self.boards[node_id].reset()
-        self.loop.call_later(READY_S, self.hosts[node_id].power_on)
+        self.loop.call_later(READY_S, self._start_host, node_id)
+
+    def _start_host(self, node_id: int) -> None:
+        if node_id not in self._unpowered and not self.hosts[node_id].is_on:
+            self.hosts[node_id].power_on()
+
+    def fit_battery(self, node_id: int, voltage_mv: Callable[[], float]) -> Gauge:
+        board = self.boards[node_id]
+        pin = board.pins["BATTERY"]
+        divider = pin.source
+        assert divider
+
+        def sample() -> Any:
+            board.battery_v = voltage_mv() / 1000
+            return divider()
+
+        pin.source = sample
+        return lambda: read_battery_mv(self.hosts[node_id].endpoint)
+
+    def hold_transfers(self, node_id: int, hold: Hold) -> None:
+        async def tell_link(host: Host) -> None:
+            host.endpoint.hold_transfers(hold)
+
+        self.hosts[node_id].launch(tell_link)
+
+    def set_low_power(self, node_id: int, is_low: bool) -> None:
+        """The firmware decides that for itself, from its pin."""
+
+    def set_powered(self, node_id: int, is_on: bool) -> None:
+        if is_on:
+            self._unpowered.discard(node_id)
+            self.reboot(node_id)
+        else:
+            self._unpowered.add(node_id)
+            self.hosts[node_id].power_off()
+            self.boards[node_id].power_off()
 
     def __enter__(self) -> Self:
         self.loop.run(self._boot())

@@ -14,8 +14,10 @@ from flycube_hil.modelled import ModelledNetwork
 from flycube_hil.modelled.paper import PaperNetwork
 from flycube_payload.compute import ChargedComputer, Computer, Result
 from flycube_payload.contacts import ContactPlan, Schedule
+from flycube_payload.link.outbox import Hold
 from flycube_payload.node import Node, Observer
 from flycube_payload.plan import GROUND_ID
+from flycube_payload.power.planner import Gauge, Planner
 from flycube_payload.relay import Relay
 from flycube_payload.store import Store
 from flycube_payload.supervisor import supervise
@@ -40,6 +42,13 @@ class Network(Protocol):
         """Have this node's link call peers only in their contacts."""
 
     def reboot(self, node_id: int) -> None: ...
+
+    def fit_battery(self, node_id: int, voltage_mv: Callable[[], float]) -> Gauge:
+        """Returns how the node's payload reads it."""
+
+    def hold_transfers(self, node_id: int, hold: Hold) -> None: ...
+    def set_low_power(self, node_id: int, is_low: bool) -> None: ...
+    def set_powered(self, node_id: int, is_on: bool) -> None: ...
 
 
 def make_network(
@@ -75,8 +84,13 @@ class Flight(Generic[Result]):
         reboots: Sequence[tuple[int, float]] = (),
         computer: Computer | None = None,
         observer: Observer | None = None,
+        computers: Mapping[int, Computer] | None = None,
+        planners: Mapping[int, Planner] | None = None,
     ) -> None:
-        """`reboots` are (node, mission second)."""
+        """`reboots` are (node, mission second). A node without its own has `computer`."""
+        self._computers = computers or {}
+        self._planners = planners or {}
+        self._unpowered: set[int] = set()
         self._network = network
         self._program = program
         self._mission_id = mission_id
@@ -110,10 +124,25 @@ class Flight(Generic[Result]):
 
         return self._network.loop.run(wait())
 
+    def cut_power(self, node_id: int) -> None:
+        self._unpowered.add(node_id)
+        for task in self._tasks.pop(node_id, ()):
+            task.cancel()
+        self._network.set_powered(node_id, False)
+
+    def restore_power(self, node_id: int) -> None:
+        self._unpowered.discard(node_id)
+        self._network.set_powered(node_id, True)
+        self._network.loop.call_later(REBOOT_S, self._start, node_id)
+
     def _start(self, node_id: int) -> None:
+        if node_id in self._unpowered or node_id in self._tasks:
+            return
         loop, store = self._network.loop, self._network.stores[node_id]
         schedule = self._schedules.get(node_id)
-        node = Node(node_id, self._mission_id, store, self._computer, self._observer, schedule)
+        computer = self._computers.get(node_id, self._computer)
+        planner = self._planners.get(node_id)
+        node = Node(node_id, self._mission_id, store, computer, self._observer, schedule, planner)
         self._tasks[node_id] = [loop.spawn(self._fly(node, store))]
         if schedule and self._relays:
             relay = Relay(node_id, self._mission_id, store, schedule)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,8 @@ from flycube_payload.store import Store
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from flycube_payload.power.planner import Planner
 
 #: A model's tensors by name, as saved in model.safetensors.
 Weights = Mapping[str, "NDArray[Any]"]
@@ -99,6 +101,7 @@ class Node:
         computer: Computer,
         observer: Observer | None = None,
         schedule: Schedule | None = None,
+        planner: "Planner | None" = None,
     ) -> None:
         self.id = node_id
         #: The contact plan and the mission's clock. None on a bench.
@@ -107,6 +110,7 @@ class Node:
         self._prefix = mission_id + "/"
         self._store = store
         self._computer = computer
+        self._planner = planner
         self._computer_free = asyncio.Lock()
         self._observer = observer or Observer()
 
@@ -115,8 +119,10 @@ class Node:
         return asyncio.get_running_loop().time()
 
     async def compute(self, activity: str, work: Work, job: Callable[[], Result]) -> Result:
-        """Run `job`, which must not touch this node. Jobs take turns."""
-        async with self._computer_free:
+        """Run `job`, which must not touch this node. Jobs take turns, and wait for charge."""
+        planner = self._planner
+        charged = planner.computing(activity, self.duration_s(work)) if planner else nullcontext()
+        async with self._computer_free, charged:
             start_s = self.now_s()
             result = await self._computer.run(work, job)
             self._observer.computed(self.id, activity, start_s, self.now_s())

@@ -12,7 +12,9 @@ from flycube_payload.settings import Section
 from flycube_payload.toml_files import read_toml
 
 FORMAT_VERSION = 1
-BUILT_IN = {PI_ZERO_2W.name: PI_ZERO_2W}
+#: Lets a small network take the hours that a large one would.
+_SLOW = ComputeProfile("slow", gflops=1.0, ms_per_sample=500.0, measured=False)
+BUILT_IN = {profile.name: profile for profile in (PI_ZERO_2W, _SLOW)}
 
 
 class _ProfileFile(Section):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from flycube_hil.battery import BatteryHistory
 from flycube_payload.node import Weights
 
 
@@ -42,6 +43,8 @@ class Logbook:
         self.bytes_by_node: Counter[int] = Counter()
         self.rounds: list[Round] = []
         self.notes: list[Note] = []
+        #: Empty unless the supply is limited and simulated.
+        self.batteries: dict[int, BatteryHistory] = {}
         self.sending: defaultdict[int, list[tuple[float, float]]] = defaultdict(list)
         self.computing: defaultdict[tuple[int, str], list[tuple[float, float]]] = defaultdict(list)
 

@@ -35,7 +35,7 @@ class Mission(Plan):
     )
     compute: str = Field(
         default=PI_ZERO_2W.name,
-        description="What charges computing in virtual time: that, or a `bench payload` profile.",
+        description="What charges computing in virtual time: that, slow, or a profile's file.",
     )
     time_limit_s: float = Field(
         default=86_400.0, gt=0, description="A run that needs more mission time is stopped."

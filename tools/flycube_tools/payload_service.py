@@ -19,12 +19,14 @@ from flycube_payload.link.serial_port import open_link
 from flycube_payload.node import Node
 from flycube_payload.orbits.world import build_world
 from flycube_payload.plan import GROUND_ID
+from flycube_payload.power.planner import Planner, read_battery_mv
 from flycube_payload.relay import Relay
 from flycube_payload.store import Store
 from flycube_payload.supervisor import supervise
 from flycube_payload.telemetry_log import TelemetryLog
 from flycube_tools.journal import FORMAT_VERSION, Journal
 from flycube_tools.mission import Mission
+from flycube_tools.mission_power import outlook
 from flycube_tools.progress import say
 from flycube_tools.run_folder import MODEL_FILE
 from flycube_tools.steering import MissionAgent
@@ -67,6 +69,23 @@ def _schedule(mission: Mission) -> Schedule | None:
     return almanac.schedule(time.time)
 
 
+def _plan_power(mission: Mission, link: Endpoint, schedule: Schedule | None) -> Planner | None:
+    """Puts the link under the planner that it returns. A station has mains power."""
+    power = mission.power
+    if (
+        power.generation_w is None
+        or not power.planning
+        or link.node_id not in mission.satellite_ids
+    ):
+        return None
+    now_s = schedule.now_s if schedule else time.time
+    _, forecast = outlook(mission, build_world(mission), link.node_id)
+    forecast.refuse_if_hopeless(now_s())
+    planner = Planner(forecast, lambda: read_battery_mv(link), now_s)
+    link.hold_transfers(planner.transfer_wait_s)
+    return planner
+
+
 @asynccontextmanager
 async def _node_link(
     port: str, keys: Path, store: Store, schedule: Schedule | None
@@ -94,6 +113,7 @@ def serve_steered(fleet: Mission, port: str, keys: Path, store_path: Path, out: 
                     f"{link.node_id}. The station runs `flycube console`."
                 )
             agent = MissionAgent(link.node_id, fleet, store, schedule, WorkerComputer(), out)
+            agent.planner = _plan_power(fleet, link, schedule)
             say(f"Satellite {link.node_id} takes its missions from the console.")
             await _RadioMeter(link, Journal(out, None)).during(agent.run())
 
@@ -142,8 +162,15 @@ def serve(
                 data=workload.source,
             )
             say(f"Node {link.node_id} of mission {workload.mission_id}. Data: {workload.source}.")
+            planner = _plan_power(mission, link, schedule)
             node = Node(
-                link.node_id, workload.mission_id, store, WorkerComputer(), journal, schedule
+                link.node_id,
+                workload.mission_id,
+                store,
+                WorkerComputer(),
+                journal,
+                schedule,
+                planner,
             )
             if schedule and mission.orbits.relay:
                 link.add_service(Relay(node.id, node.mission_id, store, schedule).run())

@@ -11,7 +11,7 @@ from rich.filesize import decimal
 from flycube_payload import closed_form
 from flycube_payload.node import Weights
 from flycube_payload.orbits.world import World
-from flycube_payload.power.profile import MODES, PAPER_BENCH, PowerProfile, orbital_profile
+from flycube_payload.power.profile import MODES, PowerProfile
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
 from flycube_tools.power.modes import time_in_modes_s, time_in_modes_until_s
@@ -51,7 +51,7 @@ class RunResult:
 
     @property
     def power(self) -> PowerProfile:
-        return orbital_profile(self.mission.orbits.tx_power_dbm) if self.world else PAPER_BENCH
+        return self.mission.power_profile
 
     def _modes_s(self, node_id: int, until_s: float) -> dict[str, float]:
         sending, computing = self.sending(node_id), self.computing(node_id)
@@ -60,6 +60,8 @@ class RunResult:
     @cached_property
     def energy_by_mode_wh(self) -> dict[int, dict[str, float]]:
         """For each living satellite. A station has mains power."""
+        if batteries := self.logbook.batteries:  # They know of brown-outs and of jobs cut short.
+            return {node_id: self.power.energy_wh(one.mode_s) for node_id, one in batteries.items()}
         return {
             node_id: self.power.energy_wh(self._modes_s(node_id, self.mission_time_s))
             for node_id in self.living_satellites
@@ -123,8 +125,15 @@ class RunResult:
         if self.world:
             lines.append(_link_assumption(self.world))
         lines.append(
-            f"Power figures come from {self.power.name}: an assumption, not a measurement."
+            f"Power figures come from {self.power.name}: "
+            + ("measured." if self.power.measured else "an assumption, not a measurement.")
         )
+        if self.logbook.batteries:
+            power = self.mission.power
+            lines.append(
+                f"Panels give {power.generation_w:g} W over an orbit, to a lossless battery of "
+                f"{power.battery_wh:g} Wh. Planning is {'on' if power.planning else 'off'}."
+            )
         if self.mission.dead:
             dead = ", ".join(map(str, sorted(set(self.mission.dead))))
             lines.append(f"Dead from the start, and left out of the means: satellite {dead}.")
@@ -138,6 +147,15 @@ class RunResult:
             f"{duration_text(self.mission_time_s)} of mission time, "
             f"{decimal(self.logbook.bytes_on_air)} on air, "
             f"{energy_text(self.energy_wh)} for each satellite"
+        ) + self._battery_line()
+
+    def _battery_line(self) -> str:
+        if not (batteries := self.logbook.batteries.values()):
+            return ""
+        return (
+            f"\nLeast charge {min(one.least_charge for one in batteries):.1%}, "
+            f"brown-outs {sum(one.brownouts for one in batteries)}, paused for "
+            f"{duration_text(fmean(one.paused_s for one in batteries))} on average"
         )
 
     def summary(self) -> dict[str, Any]:
@@ -158,6 +176,16 @@ class RunResult:
             "idle_time_s": self.idle_time_s,
             "wall_time_s": self.wall_time_s,
             "assumptions": self.assumptions,
+            "batteries": [
+                {
+                    "satellite": node_id,
+                    "least_charge": battery.least_charge,
+                    "brownouts": battery.brownouts,
+                    "paused_s": battery.paused_s,
+                    "charge": [[round(t, 1), round(charge, 4)] for t, charge in battery.curve],
+                }
+                for node_id, battery in self.logbook.batteries.items()
+            ],
             "history": [
                 {
                     "round": closed.number,

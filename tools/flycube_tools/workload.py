@@ -15,11 +15,13 @@ from flycube_payload.errors import InputError
 from flycube_payload.inference import OnBoardLabeller, new_tiles_folder
 from flycube_payload.learners import recalibrated
 from flycube_payload.node import Node, Weights
+from flycube_payload.orbits.world import build_world
 from flycube_payload.plan import Plan
 from flycube_payload.settings.data import DataSettings
 from flycube_payload.settings.features import OUTSIDE_MISSION_ID
 from flycube_payload.tile_summary import Summary
 from flycube_tools.mission import Mission
+from flycube_tools.mission_power import allowing_for_pauses
 from flycube_tools.progress import say, show_decoding
 from flycube_tools.run_folder import NEW_TILES_FILE
 
@@ -71,6 +73,13 @@ class Workload:
         )
         return hashlib.sha256(f"{plan}{self.dataset.task}".encode()).hexdigest()[:6]
 
+    @cached_property
+    def _flown_plan(self) -> Plan:
+        mission = self.mission
+        if mission.power.generation_w is None:
+            return mission
+        return allowing_for_pauses(mission, build_world(mission))
+
     async def fly(self, node: Node) -> Weights:
         weights = await self.learn(node)
         if labeller := self.labeller(node, weights):
@@ -79,7 +88,7 @@ class Workload:
 
     async def learn(self, node: Node) -> Weights:
         tiles = self.split.shares.get(node.id)
-        return await algorithms.fly(node, self.mission, self.dataset.task, tiles)
+        return await algorithms.fly(node, self._flown_plan, self.dataset.task, tiles)
 
     def labeller(
         self, node: Node, weights: Weights, out: Path | None = None

@@ -8,14 +8,16 @@ from flycube_hil.air import Transmission
 from flycube_hil.clock import VirtualLoop
 from flycube_hil.geometry import Geometry, scene
 from flycube_hil.link_settings import LinkSettings
+from flycube_hil.modelled.buses import ModelledBuses
 from flycube_hil.modelled.medium import Medium
 from flycube_hil.modelled.sender import ModelledSender
 from flycube_hil.modelled.timing import BEACON_BYTES, Timing
 from flycube_payload.contacts import Schedule
+from flycube_payload.link.outbox import Hold
 from flycube_payload.store import Store
 
 
-class ModelledNetwork:
+class ModelledNetwork(ModelledBuses):
     """Stands where a `Constellation` does."""
 
     ready_s = 0.0
@@ -29,13 +31,14 @@ class ModelledNetwork:
         *,
         geometry: Geometry | None = None,
     ) -> None:
+        super().__init__()
         link = link or LinkSettings()
         self.loop = VirtualLoop()
         self.stores = {node_id: Store(salt=bytes(4)) for node_id in (*stations, *satellites)}
         self._satellites = satellites
         self._timing = Timing(link)
         self._beacons = 0
-        self.medium = Medium(self.loop, geometry or scene(link), satellites)
+        self.medium = Medium(self.loop, geometry or scene(link), satellites, self.silent)
         self.senders = {
             node_id: ModelledSender(
                 node_id, self.stores, self.medium, self._timing, Random(f"link {seed} {node_id}")
@@ -54,6 +57,7 @@ class ModelledNetwork:
             self.medium.transmissions += [
                 Transmission(node_id, start_s, now_s, due * BEACON_BYTES)
                 for node_id in self._satellites
+                if node_id not in self.silent
             ]
         return self.medium.transmissions
 
@@ -63,6 +67,9 @@ class ModelledNetwork:
 
     def follow(self, node_id: int, schedule: Schedule) -> None:
         self.senders[node_id].follow(node_id, schedule)
+
+    def hold_transfers(self, node_id: int, hold: Hold) -> None:
+        self.senders[node_id].hold = hold
 
     def reboot(self, node_id: int) -> None:
         """The real link resumes where it was, so the modelled one simply goes on."""

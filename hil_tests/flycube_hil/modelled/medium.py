@@ -21,7 +21,14 @@ class _Claim:
 
 
 class Medium:
-    def __init__(self, loop: VirtualLoop, geometry: Geometry, satellites: Sequence[int]) -> None:
+    def __init__(
+        self,
+        loop: VirtualLoop,
+        geometry: Geometry,
+        satellites: Sequence[int],
+        silent: Collection[int] = (),
+    ) -> None:
+        self.silent = silent
         self._satellites = satellites
         self._loop = loop
         self._active: list[_Claim] = []
@@ -30,6 +37,8 @@ class Medium:
         self.transmissions: list[Transmission] = []
 
     def path(self, sender: int, receiver: int, ahead_s: float = 0.0) -> Path | None:
+        if sender in self.silent or receiver in self.silent:
+            return None
         return self.geometry.path(sender, receiver, self._loop.now_s + ahead_s)
 
     def unaware(self, sender: int, receiver: int, is_at_home: bool) -> int:

@@ -7,19 +7,23 @@ from typing import Self
 from flycube_hil.air import Transmission
 from flycube_hil.clock import VirtualLoop
 from flycube_hil.geometry import Geometry
+from flycube_hil.modelled.buses import SILENT_RETRY_S, ModelledBuses
 from flycube_payload.contacts import DOWN_AFTER_MISSES, DOWN_AFTER_S, Schedule
+from flycube_payload.link.outbox import Hold
 from flycube_payload.store import Outgoing, Store
 
 #: The papers charge for models alone, so anything smaller than this is free.
 FREE_BYTES = 256
 
 
-class PaperNetwork:
+class PaperNetwork(ModelledBuses):
     """Stands where a `Constellation` does. The geometry only says which contacts fail."""
 
     ready_s = 0.0
 
     def __init__(self, node_ids: Sequence[int], geometry: Geometry) -> None:
+        super().__init__()
+        self._holds: dict[int, Hold] = {}
         self.loop = VirtualLoop()
         self.stores = {node_id: Store(salt=bytes(4)) for node_id in node_ids}
         self.transmissions: list[Transmission] = []
@@ -27,6 +31,9 @@ class PaperNetwork:
 
     def follow(self, node_id: int, schedule: Schedule) -> None:
         self.loop.spawn(self._serve(node_id, schedule))
+
+    def hold_transfers(self, node_id: int, hold: Hold) -> None:
+        self._holds[node_id] = hold
 
     def reboot(self, node_id: int) -> None:
         """This link holds nothing that a reboot would lose."""
@@ -53,7 +60,10 @@ class PaperNetwork:
             await asyncio.sleep(contact.start_s - loop.now_s + 1e-6)
             if peer not in store.owed(outgoing.id):
                 return
-            if self._geometry.path(sender, peer, loop.now_s):
+            if wait_s := await self._power_wait_s(sender, outgoing):
+                await asyncio.sleep(wait_s)
+                continue
+            if peer not in self.silent and self._geometry.path(sender, peer, loop.now_s):
                 data = store.outgoing_data(outgoing.id)
                 duration_s = contact.latency_s if len(data) >= FREE_BYTES else 0.0
                 sent = Transmission(sender, loop.now_s, loop.now_s + duration_s, len(data))
@@ -66,6 +76,14 @@ class PaperNetwork:
             if schedule.missed(sender, peer, DOWN_AFTER_MISSES):
                 store.wake()
             await asyncio.sleep(DOWN_AFTER_S + 1e-3)
+
+    async def _power_wait_s(self, sender: int, outgoing: Outgoing) -> float:
+        if sender in self.silent:
+            return SILENT_RETRY_S
+        hold = self._holds.get(sender)
+        if hold and self.stores[sender].outgoing_size(outgoing.id) >= FREE_BYTES:
+            return await hold()
+        return 0.0
 
     def __enter__(self) -> Self:
         return self

@@ -10,6 +10,7 @@ from random import Random
 from flycube_bus import frames
 from flycube_bus.rates import LADDER, sensitivity_dbm
 from flycube_bus.serial_frames import FOLLOW, OPEN
+from flycube_hil.modelled.buses import SILENT_RETRY_S
 from flycube_hil.modelled.medium import Medium
 from flycube_hil.modelled.timing import Timing
 from flycube_payload.link import objects, sender
@@ -76,6 +77,9 @@ class ModelledSender(OutboxWorker):
         return self._transfers[outgoing.id]
 
     async def _serve(self, outgoing: Outgoing, peers: list[int], is_fresh: bool) -> None:
+        if self._id in self._medium.silent:
+            await asyncio.sleep(SILENT_RETRY_S)
+            return
         timing, transfer = self._timing, self._transfer(outgoing)
         transfer.rate, transfer.heard = timing.home, set()
         transfer.stays_home = len(peers) > 1 or bool(timing.stays_home and timing.home)

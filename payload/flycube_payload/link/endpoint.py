@@ -9,6 +9,7 @@ from flycube_payload.contacts import Schedule
 from flycube_payload.link.bus_port import BusPort
 from flycube_payload.link.commander import Commander
 from flycube_payload.link.keys import Key
+from flycube_payload.link.outbox import Hold
 from flycube_payload.link.progress import Progress
 from flycube_payload.link.receiver import Receiver
 from flycube_payload.link.sender import Sender
@@ -42,6 +43,10 @@ class Endpoint:
     def follow(self, node_id: int, schedule: Schedule) -> None:
         if self._sender:
             self._sender.follow(node_id, schedule)
+
+    def hold_transfers(self, hold: Hold) -> None:
+        if self._sender:
+            self._sender.hold = hold
 
     def transfers(self) -> list[Progress]:
         """Objects that are queued or half received."""

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from random import Random
 
 from flycube_payload.contacts import Schedule
@@ -12,8 +13,13 @@ from flycube_payload.store import Outgoing, Store
 TURN_S = 45.0
 #: An object this short goes out unannounced: a collision would cost little.
 BLIND_AIRTIME_S = 0.85
+#: A smaller object never waits for charge.
+BULK_BYTES = 256
 _FIRST_BACKOFF_S = 0.1
 _LONGEST_BACKOFF_S = 30.0
+
+#: Gives zero if a bulk transfer may take a turn now, or else the seconds until it may ask again.
+Hold = Callable[[], Awaitable[float]]
 
 
 class OutboxWorker(ABC):
@@ -28,6 +34,8 @@ class OutboxWorker(ABC):
         self._schedule: Schedule | None = None
         #: For each peer that has not answered: how many turns in a row, and when to try again.
         self._absent: dict[int, tuple[int, float]] = {}
+        self.hold: Hold | None = None
+        self._held_until_s = -math.inf
 
     def follow(self, node_id: int, schedule: Schedule) -> None:
         """From now on, call a peer only in its contacts, and report those that fail."""
@@ -49,7 +57,12 @@ class OutboxWorker(ABC):
             # The longest waiting first, so that no object, large or new, can hold up another.
             queued.sort(key=lambda o: (self._waiting_s[o.id], o.id in self._begun))
             for outgoing in queued:
-                if peers := [peer for peer in outgoing.recipients if self._retry_s(peer) <= now_s]:
+                if peers := [p for p in outgoing.recipients if self._due_s(outgoing, p) <= now_s]:
+                    if self.hold and self._is_bulk(outgoing):
+                        if wait_s := await self.hold():
+                            self._held_until_s = loop.time() + wait_s
+                        if wait_s or not self._store.owed(outgoing.id):
+                            break
                     is_fresh = outgoing.id not in self._begun and not set(peers) <= set(
                         self._absent
                     )
@@ -58,9 +71,17 @@ class OutboxWorker(ABC):
                     self._begun.add(outgoing.id)
                     break
             else:
-                retries_s = [self._retry_s(peer) for o in queued for peer in o.recipients]
+                retries_s = [self._due_s(o, peer) for o in queued for peer in o.recipients]
                 wait_s = min(retries_s, default=math.inf) - now_s + 1e-3
                 await self._store.changed(wait_s if wait_s < math.inf else None)
+
+    def _is_bulk(self, outgoing: Outgoing) -> bool:
+        return self._store.outgoing_size(outgoing.id) >= BULK_BYTES
+
+    def _due_s(self, outgoing: Outgoing, peer: int) -> float:
+        retry_s = self._retry_s(peer)
+        is_held = self._held_until_s > retry_s and self._is_bulk(outgoing)
+        return self._held_until_s if is_held else retry_s
 
     def _retry_s(self, peer: int) -> float:
         retry_s = self._absent.get(peer, (0, -1.0))[1]

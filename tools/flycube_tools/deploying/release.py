@@ -23,6 +23,7 @@ from flycube_payload.plan import GROUND_ID
 from flycube_tools.deploying.shares import tile_files
 from flycube_tools.mission import Mission
 from flycube_tools.mission_file import load_mission, mission_toml, validated
+from flycube_tools.power import profiles as power_profiles
 from flycube_tools.workload import Workload, open_with_progress
 
 _PACKAGES = (
@@ -165,6 +166,9 @@ def _attach(mission: Mission, settings: dict[str, Any]) -> dict[str, Path]:
         named["features", "backbone_file"] = (
             Path(own).expanduser() if own else pretrained.hub_file()
         )
+    if mission.power.profile not in (None, *power_profiles.BUILT_IN):
+        named["power", "profile"] = Path(str(mission.power.profile))
+        power_profiles.load(str(mission.power.profile))
     attachments = {}
     for (table, key), path in named.items():
         if isinstance(path, Path):

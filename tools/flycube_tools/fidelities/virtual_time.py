@@ -5,6 +5,7 @@ from typing import Literal
 
 from flycube_hil.flight import Flight, Network, make_network
 from flycube_hil.orbit_geometry import geometry_of
+from flycube_hil.power_supply import PowerSupply
 from flycube_payload.compute import ChargedComputer
 from flycube_payload.errors import InputError
 from flycube_payload.node import Observer, Weights
@@ -12,6 +13,7 @@ from flycube_payload.orbits.world import World
 from flycube_tools.fidelities import Outcome, out_of_time
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
+from flycube_tools.mission_power import checked_outlooks
 from flycube_tools.units import duration_text
 from flycube_tools.workload import Workload
 
@@ -61,10 +63,14 @@ def fly_mission(
         link = link.model_copy(update={"rate": world.home_rate})
         contacts, geometry = world.contacts, geometry_of(world)
         kind = "paper" if mission.orbits.profile == "paper" else kind
+    outlooks = checked_outlooks(mission, world)
     with make_network(
         kind, mission.node_ids, link, mission.seed, contacts, geometry, mission.dead
     ) as network:
         observer = _LoggingObserver(network, logbook)
+        supply = PowerSupply(
+            network, mission.power, mission.power_profile, mission.compute_profile, outlooks
+        )
         flight = Flight(
             network,
             workload.fly,
@@ -75,10 +81,14 @@ def fly_mission(
             reboots=mission.reboots,
             computer=ChargedComputer(mission.compute_profile),
             observer=observer,
+            computers=supply.computers,
+            planners=supply.planners,
         )
+        supply.watch(flight, observer.noted)
         while (left_s := mission.time_limit_s - observer.catch_up()) > 1e-6:
             # Longer steps as time goes on, or months of waiting would be mostly progress reports.
             if flight.run(min(left_s, max(_PROGRESS_INTERVAL_S, flight.now_s() / 500))):
+                logbook.batteries = supply.histories()
                 return Outcome(observer.catch_up(), flight.results)
             if world and flight.now_s() > world.horizon_s + _AFTER_PLAN_S:
                 raise InputError(

@@ -32,13 +32,17 @@ _MODES = {
 
 def figures(result: RunResult) -> dict[str, Figure]:
     unit = time_unit(result.mission_time_s)
-    return {
-        "accuracy": _accuracy(result, unit),
-        "timeline": _timeline(result, unit),
-        "durations": _durations(result),
-        "bytes": _bytes(result),
-        "energy": _energy(result),
-    } | orbit_figures(result, unit)
+    return (
+        {
+            "accuracy": _accuracy(result, unit),
+            "timeline": _timeline(result, unit),
+            "durations": _durations(result),
+            "bytes": _bytes(result),
+            "energy": _energy(result),
+        }
+        | orbit_figures(result, unit)
+        | ({"charge": _charge(result, unit)} if result.logbook.batteries else {})
+    )
 
 
 def node_label(mission: Mission, node_id: int) -> str:
@@ -60,6 +64,29 @@ def _accuracy(result: RunResult, unit: TimeUnit) -> Figure:
     }
     return figure(
         [curve], 320, xaxis=time_axis(result, unit), yaxis={"tickformat": ".0%", "range": [0, 1]}
+    )
+
+
+def _charge(result: RunResult, unit: TimeUnit) -> Figure:
+    floor = result.mission.power.charge_floor
+    curves = [
+        {
+            "type": "scatter",
+            "mode": "lines",
+            "name": node_label(result.mission, node_id),
+            "x": [round(time_s / unit.length_s, 4) for time_s, _ in battery.curve],
+            "y": [round(charge, 4) for _, charge in battery.curve],
+            "line": {"color": colour},
+        }
+        for (node_id, battery), colour in zip(result.logbook.batteries.items(), cycle(PALETTE))
+    ]
+    line = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": floor, "y1": floor}
+    return figure(
+        curves,
+        320,
+        xaxis=time_axis(result, unit),
+        yaxis={"tickformat": ".0%", "range": [0, 1.02]},
+        shapes=[line | {"line": {"color": RED, "dash": "dash", "width": 1}}],
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from flycube_payload.compute import Computer, Work
 from flycube_payload.contacts import Schedule
 from flycube_payload.node import Node, Observer, Weights
+from flycube_payload.power.planner import Planner
 from flycube_payload.relay import Relay
 from flycube_payload.store import Store, StoreFull
 from flycube_payload.supervisor import supervise
@@ -64,6 +65,7 @@ class Pilot(Observer, ABC):
         self._store = store
         self._schedule = schedule
         self._computer = computer
+        self.planner: Planner | None = None
         self._out = out
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
@@ -157,7 +159,15 @@ class Pilot(Observer, ABC):
         return await self._computer.run(Work(), partial(_shared_workload, key, mission_json))
 
     def _node(self, mission_id: str) -> Node:
-        return Node(self._node_id, mission_id, self._store, self._computer, self, self._schedule)
+        return Node(
+            self._node_id,
+            mission_id,
+            self._store,
+            self._computer,
+            self,
+            self._schedule,
+            self.planner,
+        )
 
     def _editing(self) -> AbstractContextManager[object]:
         return self._store.transaction()
