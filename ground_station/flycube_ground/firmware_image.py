@@ -28,24 +28,25 @@ _DRIVERS = {
 Image = dict[str, bytes]
 
 
-def _sources(folder: Traversable) -> Image:
+def sources(folder: Traversable) -> Image:
     files = sorted(folder.iterdir(), key=lambda file: file.name)
     return {file.name: file.read_bytes() for file in files if file.name.endswith(".py")}
 
 
+def installed_file(package: str, name: str) -> bytes:
+    return Path(str(metadata.distribution(package).locate_file(name))).read_bytes()
+
+
 @cache
 def _libraries() -> Image:
-    drivers = {
-        f"lib/{name}": Path(str(metadata.distribution(package).locate_file(name))).read_bytes()
-        for package, name in _DRIVERS.items()
-    }
-    own = _sources(resources.files("flycube_bus"))
+    drivers = {f"lib/{name}": installed_file(package, name) for package, name in _DRIVERS.items()}
+    own = sources(resources.files("flycube_bus"))
     return drivers | {f"lib/flycube_bus/{name}": lean(source) for name, source in own.items()}
 
 
 def loader_files() -> Image:
     """The drive's root. code.py is last, since the board reloads after every write."""
-    files = _sources(resources.files("firmware_assets") / "pycubed")
+    files = sources(resources.files("firmware_assets") / "pycubed")
     files[LOADER_MODULE] = _libraries()["lib/flycube_bus/slots.py"]
     return dict(sorted(files.items(), key=lambda item: item[0] == "code.py"))
 

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from flycube_hil.air import Air
-from flycube_hil.chips.power_monitors import Adm1176, I2cChip, Ina260
+from flycube_hil.chips.power_monitors import Adm1176, I2cChip, Ina260, steady
 from flycube_hil.chips.sx127x import Sx127x
 from flycube_hil.clock import VirtualLoop
 from flycube_hil.core_modules import core_modules
@@ -81,7 +81,7 @@ class Board:
 
     def fit_ina260(self) -> Ina260:
         """Add the optional monitor on the Pi's supply."""
-        chip = Ina260(lambda: (_USB_V, _PI_IDLE_W / _USB_V), lambda: self.processor.now_s)
+        chip = Ina260(steady(_USB_V, _PI_IDLE_W / _USB_V), lambda: self.processor.now_s)
         self.i2c[Ina260.ADDRESS] = chip
         return chip
 

@@ -35,10 +35,12 @@ class Interpreter:
         patch: Callable[[ModuleType], None],
         console: list[str],
         open_file: Callable[..., IO[Any]],
+        has_frozen: bool = True,
     ) -> None:
         """`core` holds the built-in modules; nothing else of the host's can be imported."""
         self._drive = drive
         self._patch = patch
+        self._has_frozen = has_frozen
         self._homes: dict[str, Path] = {}
         self.modules: dict[str, Any] = dict(core)
         core["sys"].modules = self.modules
@@ -90,7 +92,7 @@ class Interpreter:
 
     def _find(self, name: str) -> tuple[bytes, str]:
         stem = name.replace(".", "/")
-        frozen = name.startswith(_FROZEN)
+        frozen = self._has_frozen and name.startswith(_FROZEN)
         folders = [self._drive / entry.lstrip("/") for entry in self.modules["sys"].path]
         if home := self._homes.get(name.rpartition(".")[0]):
             # A package's modules come from where it was found, and never from another slot.

@@ -28,7 +28,7 @@ def new_keys(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 
 
 def flash(
-    role: Annotated[str | None, typer.Option(help="satellite or ground.")] = None,
+    role: Annotated[str | None, typer.Option(help="satellite, ground or power-logger.")] = None,
     node_id: Annotated[
         int | None, typer.Option("--id", help="0 for the ground; satellites count from 1.")
     ] = None,
@@ -45,7 +45,7 @@ def flash(
             "--set",
             metavar="KEY=VALUE",
             help="A board setting. The radio stays off until frequency_khz, tx_power_dbm, "
-            "call_sign and en_rf_on are set.",
+            "call_sign and en_rf_on are set. A power logger has sda, scl and channels.",
         ),
     ] = None,
     extension: Extension = None,
@@ -67,6 +67,13 @@ def flash(
         from flycube_tools.uf2 import flash_uf2
 
         print(flash_uf2(uf2, drive, dry_run))
+        return
+    if role == "power-logger":
+        if extension:
+            raise InputError("A power logger takes no --extension.")
+        from flycube_tools.flashing import flash_logger
+
+        print(*flash_logger(drive, overrides or [], backup, dry_run), sep="\n")
         return
     if role is None or node_id is None or keys is None:
         raise InputError("Give either --role, --id and --keys, or --uf2.")

@@ -1,4 +1,4 @@
-"""Finds a PyCubed's drive among the mounts, and reads what the board says about itself."""
+"""Finds a board's drive among the mounts, and reads what the board says about itself."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 
 from flycube_bus import slots
+from flycube_bus.power_logger import settings as logger_settings
 from flycube_payload.errors import InputError
 
 BOOT_OUT = "boot_out.txt"
@@ -16,7 +17,12 @@ MOUNT_ADVICE = (
     "Use a USB cable that carries data and mount the drive; "
     "on Linux without a desktop, `sudo mount -m -o uid=$UID,sync -L PYCUBED /media/PYCUBED`."
 )
+_PICO_ADVICE = (
+    "Get CircuitPython 8.2 from circuitpython.org, plug the Pico in with BOOTSEL held, "
+    "and copy the UF2 file to the RPI-RP2 drive."
+)
 _BOARD_IDS = ("pycubed_v05", "pycubed_mram_v05")
+_PICO_IDS = ("raspberry_pi_pico", "raspberry_pi_pico_w")
 #: FAT, as Linux, macOS and Windows name it. Reading other mounts could hang on a network share.
 _FAT = ("vfat", "msdos", "lifs", "fat", "fat12", "fat16", "fat32")
 
@@ -90,6 +96,59 @@ def is_flashed(drive: Path) -> bool:
     return any((drive / root).is_dir() for root in slots.ROOTS)
 
 
+def is_logger(drive: Path) -> bool:
+    return (drive / logger_settings.SETTINGS_FILE).is_file()
+
+
+def is_pico(drive: Path) -> bool:
+    return _board(drive).board_id in _PICO_IDS or _is_pico_bootloader(drive)
+
+
+def _is_pico_bootloader(drive: Path) -> bool:
+    return "RPI-RP2" in _text(drive / BOOTLOADER_INFO)
+
+
+def mounted_picos() -> list[Path]:
+    return [drive for drive in _fat_mounts() if is_pico(drive)]
+
+
+def find_pico() -> Path:
+    return _only(mounted_picos(), "No Pico's CIRCUITPY drive is mounted. Name it with --drive.")
+
+
+def check_pico_drive(drive: Path) -> Board | None:
+    """As `check_drive`, for the power logger."""
+    if not drive.is_dir():
+        raise InputError(f"{drive} is not a folder. Name the Pico's CIRCUITPY drive.")
+    if _is_pico_bootloader(drive):
+        raise InputError(f"{drive} is a Pico in its bootloader. {_PICO_ADVICE}")
+    if not (drive / BOOT_OUT).is_file():
+        _check_folder(drive, is_logger(drive))
+        return None
+    board = _board(drive)
+    if board.board_id not in _PICO_IDS:
+        raise InputError(
+            f"{drive / BOOT_OUT} does not name a Raspberry Pi Pico, which the power logger needs."
+        )
+    if not board.circuitpython.startswith("8.2."):
+        raise InputError(
+            f"The Pico on {drive} runs CircuitPython {board.circuitpython}, and FLyCube needs 8.2. "
+            + _PICO_ADVICE
+        )
+    return board
+
+
+def _check_folder(drive: Path, is_ours: bool) -> None:
+    # An empty USB stick must not be handed the key.
+    if os.path.ismount(drive):
+        raise InputError(
+            f"{drive} has no {BOOT_OUT}, so it is no board's drive. A board writes that "
+            "file when it is reset."
+        )
+    if any(drive.iterdir()) and not is_ours:
+        raise InputError(f"{drive} has no {BOOT_OUT}, so it is no board's drive, and is not empty.")
+
+
 def check_drive(drive: Path) -> Board | None:
     """The board that the drive belongs to, or None for a folder that the emulator can boot."""
     if not drive.is_dir():
@@ -100,16 +159,7 @@ def check_drive(drive: Path) -> Board | None:
             "CircuitPython 8.2 with `flycube flash --uf2 FILE`."
         )
     if not (drive / BOOT_OUT).is_file():
-        # An empty USB stick must not be handed the key.
-        if os.path.ismount(drive):
-            raise InputError(
-                f"{drive} has no {BOOT_OUT}, so it is no board's drive. A board writes that "
-                "file when it is reset."
-            )
-        if any(drive.iterdir()) and not is_flashed(drive):
-            raise InputError(
-                f"{drive} has no {BOOT_OUT}, so it is no board's drive, and is not empty."
-            )
+        _check_folder(drive, is_flashed(drive))
         return None
     board = _board(drive)
     if board.board_id not in _BOARD_IDS:

@@ -10,14 +10,24 @@ from typing import Any
 
 from flycube_bus import settings as board_settings
 from flycube_bus import slots
+from flycube_bus.power_logger import settings as logger_settings
 from flycube_ground.firmware_image import EXTENSION_FILE, build_image, drive_files
+from flycube_ground.logger_image import logger_files
 from flycube_payload.errors import InputError
 from flycube_payload.link.keys import read_key
 from flycube_tools import drive_changes
-from flycube_tools.board_drives import check_drive, find_drive, is_flashed
+from flycube_tools.board_drives import (
+    check_drive,
+    check_pico_drive,
+    find_drive,
+    find_pico,
+    is_flashed,
+    is_logger,
+)
 from flycube_tools.commanding import load_extension, parse_value
 
 _ROLES = ("satellite", "ground")
+LOGGER_ROLE = "power-logger"
 #: CircuitPython may run these in place of ours.
 RIVAL_ENTRY_POINTS = ("boot.txt", "code.txt", "safemode.txt")
 _READ_ONLY = (
@@ -60,10 +70,8 @@ def parse_settings(overrides: Sequence[str]) -> dict[str, Any]:
 
 
 def _check_role(role: str) -> None:
-    if role == "power-logger":
-        raise InputError("The role power-logger is not in this release.")
     if role not in _ROLES:
-        raise InputError(f"{role} is not a role. There are: {', '.join(_ROLES)}.")
+        raise InputError(f"{role} is not a role. There are: {', '.join(_ROLES)}, {LOGGER_ROLE}.")
 
 
 def _rehearse(changes: drive_changes.Changes) -> list[str]:
@@ -103,6 +111,32 @@ def _radio_notes(settings: dict[str, Any]) -> list[str]:
             "deployment. For the bench, --set silence_min=0."
         ]
     return []
+
+
+def flashed_logger_settings(drive: Path) -> dict[str, Any]:
+    path = drive / logger_settings.SETTINGS_FILE
+    try:
+        return logger_settings.resolve(json.loads(path.read_bytes()))
+    except (ValueError, AttributeError) as error:
+        raise InputError(f"{path} cannot be used: {error}. Delete it, and flash again.") from None
+
+
+def flash_logger(
+    drive: Path | None, overrides: Sequence[str], backups: Path, dry_run: bool = False
+) -> list[str]:
+    """As `flash_drive`. A logger has no identity, and is never given the key."""
+    drive = drive or find_pico()
+    board = check_pico_drive(drive)
+    settings = flashed_logger_settings(drive) if is_logger(drive) else {}
+    settings |= {name: text for name, _, text in (one.partition("=") for one in overrides)}
+    changes = drive_changes.plan(logger_files(settings), drive, RIVAL_ENTRY_POINTS)
+    if not os.access(drive, os.W_OK):
+        raise InputError(f"{drive} is read-only. Mount it so that you can write to it.")
+    drive_changes.check_space(changes)
+    if dry_run:
+        return _rehearse(changes)
+    then = "Eject it, then plug it in again." if board else "That is a folder and no board."
+    return [*_write(changes, backups, LOGGER_ROLE), f"Flashed {LOGGER_ROLE} on {drive}. {then}"]
 
 
 def flash_drive(

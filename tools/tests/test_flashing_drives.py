@@ -89,8 +89,8 @@ def test_an_empty_folder_is_flashed_but_not_an_empty_stick(flash, tmp_path, mock
 
 
 def test_the_power_logger_is_refused_by_name(flash):
-    with pytest.raises(InputError, match="power-logger is not in this release"):
-        flash(role="power-logger")
+    with pytest.raises(InputError, match="satellite, ground, power-logger"):
+        flash(role="logger")
 
 
 def test_only_what_differs_is_written_and_what_it_displaces_is_kept(plug, flash, tmp_path, mocker):

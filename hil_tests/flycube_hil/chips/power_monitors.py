@@ -1,10 +1,29 @@
 """The ADM1176 and the INA260 as an I2C master sees them."""
 
-from collections.abc import Callable
-from typing import Protocol
+import math
+from collections.abc import Callable, Sequence
+from random import Random
+from typing import NamedTuple, Protocol
 
 #: Volts and amperes.
 Supply = Callable[[], tuple[float, float]]
+
+
+class Step(NamedTuple):
+    """A time in which a supply does not change."""
+
+    start_s: float
+    end_s: float
+    volts: float
+    amperes: float
+
+
+#: The steps that fill the time between a start and an end.
+VaryingSupply = Callable[[float, float], Sequence[Step]]
+
+
+def steady(volts: float, amperes: float) -> VaryingSupply:
+    return lambda start_s, end_s: [Step(start_s, end_s, volts, amperes)]
 
 
 class I2cChip(Protocol):
@@ -47,9 +66,17 @@ class Ina260:
     _READY = 0x08
     _TIMES_US = (140, 204, 332, 588, 1100, 2116, 4156, 8244)
     _AVERAGES = (1, 4, 16, 64, 128, 256, 512, 1024)
+    # Of a single conversion, and of the chip's oscillator. Assumptions.
+    _NOISE_A, _NOISE_V, _CLOCK_ERROR = 0.005, 0.002, 0.05
 
-    def __init__(self, supply: Supply, now_s: Callable[[], float]) -> None:
+    def __init__(
+        self, supply: VaryingSupply, now_s: Callable[[], float], flaws: Random | None = None
+    ) -> None:
+        """With `flaws` it has noise, and a clock of its own."""
         self._supply = supply
+        self._flaws = flaws
+        self._s_per_us = 1e-6 * (1 + (flaws.uniform(-1, 1) * self._CLOCK_ERROR if flaws else 0))
+        self.conversions = 0
         self._now_s = now_s
         self._pointer = 0
         self._reset()
@@ -59,23 +86,54 @@ class Ina260:
         self.registers |= dict.fromkeys((1, 2, 3, self._MASK, self._ALERT), 0)
         self._converting_since_s: float | None = self._now_s()
 
-    def _period_s(self) -> float:
-        config = self.registers[self._CONFIG]
-        times_us = self._TIMES_US[config >> 6 & 7] + self._TIMES_US[config >> 3 & 7]
-        return times_us * self._AVERAGES[config >> 9 & 7] / 1e6
-
     def _convert(self) -> None:
         since_s = self._converting_since_s
-        if since_s is None or self._now_s() - since_s < self._period_s():
+        if since_s is None:
             return
-        volts, amperes = self._supply()
-        self.registers[self._CURRENT] = round(amperes / 0.00125) & 0xFFFF
-        self.registers[self._VOLTAGE] = round(volts / 0.00125)
-        self.registers[self._POWER] = round(abs(volts * amperes) / 0.01)
+        config = self.registers[self._CONFIG]
+        current_s = self._TIMES_US[config >> 3 & 7] * self._s_per_us if config & 1 else 0
+        voltage_s = self._TIMES_US[config >> 6 & 7] * self._s_per_us if config & 2 else 0
+        count = self._AVERAGES[config >> 9 & 7]
+        period_s = count * (current_s + voltage_s)
+        finished = int((self._now_s() - since_s) / period_s)
+        if finished < 1:
+            return
+        if not config & 4:
+            finished = 1
+        self.conversions += finished
+        end_s = since_s + finished * period_s
+        self._converting_since_s = end_s if config & 4 else None
+        self._average(end_s - period_s, end_s, current_s, voltage_s, count)
         self.registers[self._MASK] |= self._READY
-        continuous = self.registers[self._CONFIG] & 4
-        latest_s = self._now_s() - (self._now_s() - since_s) % self._period_s()
-        self._converting_since_s = latest_s if continuous else None
+
+    def _average(
+        self, start_s: float, end_s: float, current_s: float, voltage_s: float, count: int
+    ) -> None:
+        """One converter takes turns, so each quantity is unseen while the other is measured."""
+
+        def on_current_s(time_s: float) -> float:
+            pairs, rest_s = divmod(time_s - start_s, current_s + voltage_s)
+            return pairs * current_s + min(rest_s, current_s)
+
+        coulombs = volt_s = 0.0
+        for step in self._supply(start_s, end_s):
+            seen_s = on_current_s(step.end_s) - on_current_s(step.start_s)
+            coulombs += step.amperes * seen_s
+            volt_s += step.volts * (step.end_s - step.start_s - seen_s)
+
+        def steps(mean: float, noise: float, low: int) -> int:
+            error = self._flaws.gauss(0, noise / math.sqrt(count)) if self._flaws else 0
+            return min(max(round((mean + error) / 0.00125), low), 0x7FFF)
+
+        registers = self.registers
+        if current_s:
+            amperes = coulombs / (count * current_s)
+            registers[self._CURRENT] = steps(amperes, self._NOISE_A, -0x8000) & 0xFFFF
+        if voltage_s:
+            registers[self._VOLTAGE] = steps(volt_s / (count * voltage_s), self._NOISE_V, 0)
+        size = min(registers[self._CURRENT], 0x10000 - registers[self._CURRENT])
+        watts = size * registers[self._VOLTAGE] * 0.00125**2
+        registers[self._POWER] = min(round(watts / 0.01), 0xFFFF)
 
     def write(self, data: bytes) -> None:
         self._convert()

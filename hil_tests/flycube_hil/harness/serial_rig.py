@@ -19,7 +19,7 @@ from flycube_payload.store import Store
 class SerialRig(Rig):
     fidelity = "serial: whatever answers on the bench file's ports, in real time"
 
-    def __init__(self, stack: ExitStack, path: Path) -> None:
+    def __init__(self, stack: ExitStack, path: Path, only: int | None = None) -> None:
         super().__init__()
         bench = load_bench(path)
         self._keys = bench.keys
@@ -29,6 +29,8 @@ class SerialRig(Rig):
         self._links: list[asyncio.Task[None]] = []
         ports = {}
         for node, place in sorted(bench.nodes.items()):
+            if only not in (None, node):
+                continue
             self.places[node] = f"{place.port} on {place.ssh}" if place.ssh else place.port
             self.stores[node] = stack.enter_context(closing(Store()))
             ports[node] = stack.enter_context(remote_port(place)) if place.ssh else place.port

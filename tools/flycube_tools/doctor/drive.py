@@ -5,11 +5,18 @@ from functools import partial
 from pathlib import Path
 
 from flycube_ground.firmware_image import Image, build_image, loader_files
+from flycube_ground.logger_image import logger_files
 from flycube_payload.errors import InputError
 from flycube_payload.link.keys import read_key
-from flycube_tools.board_drives import check_drive, is_flashed
+from flycube_tools import drive_changes
+from flycube_tools.board_drives import check_drive, check_pico_drive, is_flashed, is_logger, is_pico
 from flycube_tools.doctor.finding import Finding
-from flycube_tools.flashing import RIVAL_ENTRY_POINTS, flashed_settings, running_slot
+from flycube_tools.flashing import (
+    RIVAL_ENTRY_POINTS,
+    flashed_logger_settings,
+    flashed_settings,
+    running_slot,
+)
 
 _FLASH = "Run `flycube flash`, eject the drive and reset the board."
 
@@ -29,7 +36,30 @@ def _differences(drive: Path, image: Image) -> list[str]:
     return [path.relative_to(drive).as_posix() for path in wrong]
 
 
+def _check_logger(drive: Path) -> Iterator[Finding]:
+    found = partial(Finding, f"Drive {drive}")
+    mend = "Run `flycube flash --role power-logger`, eject the drive and plug it in again."
+    try:
+        if board := check_pico_drive(drive):
+            yield found("circuitpython", "ok", f"{board.circuitpython} on {board.board_id}")
+        if not is_logger(drive):
+            yield found("firmware", "fault", "This Pico has not been flashed.", mend)
+            return
+        files = logger_files(flashed_logger_settings(drive))
+    except InputError as error:
+        yield found("power logger", "fault", str(error))
+        return
+    changes = drive_changes.plan(files, drive, RIVAL_ENTRY_POINTS)
+    if wrong := changes.removals + [name for name in changes.writes if name.endswith(".py")]:
+        yield found("firmware", "fault", f"Not as in this release: {', '.join(wrong)}.", mend)
+    else:
+        yield found("firmware", "ok", "This release's power logger.")
+
+
 def check_flashed_drive(drive: Path, keys: Path | None) -> Iterator[Finding]:
+    if is_pico(drive) or is_logger(drive):
+        yield from _check_logger(drive)
+        return
     found = partial(Finding, f"Drive {drive}")
     try:
         if board := check_drive(drive):

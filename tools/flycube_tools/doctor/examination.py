@@ -3,7 +3,13 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from flycube_tools.board_drives import MOUNT_ADVICE, mounted_boards, mounted_bootloaders
+from flycube_tools.board_drives import (
+    MOUNT_ADVICE,
+    is_logger,
+    mounted_boards,
+    mounted_bootloaders,
+    mounted_picos,
+)
 from flycube_tools.doctor import computer, ports
 from flycube_tools.doctor.bus import check_bus
 from flycube_tools.doctor.drive import check_flashed_drive
@@ -25,7 +31,8 @@ def _check_everything_attached(keys: Path | None) -> Iterator[Finding]:
     elif len(drives) < len(boards):
         detail = f"{len(drives)} of {len(boards)} are mounted; the rest are not checked."
         yield Finding(computer.SUBJECT, "drives", "warning", detail, MOUNT_ADVICE)
-    for drive in drives:
+    # A Pico that is no logger may be another project's.
+    for drive in drives + list(filter(is_logger, mounted_picos())):
         yield from check_flashed_drive(drive, keys)
     for serial_number, own_ports in boards.items():
         subject = f"Board {serial_number}"

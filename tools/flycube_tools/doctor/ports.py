@@ -13,6 +13,7 @@ from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
 
 from flycube_bus import serial_frames
+from flycube_bus.power_logger.wire import READING
 from flycube_tools.doctor.finding import Finding
 
 _USB_IDENTITY = (0x04D8, 0xEC44)
@@ -22,11 +23,11 @@ _IGNORE_RULE = 'ATTRS{idVendor}=="04d8", ATTRS{idProduct}=="ec44", ENV{ID_MM_DEV
 ANSWER_S = 3.0
 
 
-def usb_boards() -> dict[str, list[ListPortInfo]]:
+def usb_boards(identity: tuple[int, int] = _USB_IDENTITY) -> dict[str, list[ListPortInfo]]:
     """Each board's ports, by its serial number."""
     boards: dict[str, list[ListPortInfo]] = defaultdict(list)
     for port in sorted(list_ports.comports(), key=lambda port: port.device):
-        if (port.vid, port.pid) == _USB_IDENTITY:
+        if (port.vid, port.pid) == identity:
             boards[port.serial_number or (port.location or "").partition(":")[0]].append(port)
     return dict(boards)
 
@@ -47,6 +48,10 @@ def hello() -> bytes:
     return bytes(message)
 
 
+class _IsLogger(Exception):
+    """The port carries a power logger's readings."""
+
+
 def _ask_node_id(device: str) -> int | None:
     parser = serial_frames.Parser()
     deadline = time.monotonic() + ANSWER_S
@@ -61,6 +66,8 @@ def _ask_node_id(device: str) -> int | None:
             while (body := parser.take(now_ms)) is not None:
                 if parser.kind == serial_frames.STATE and len(body):
                     return body[0]
+                if parser.kind == READING:
+                    raise _IsLogger
     return None
 
 
@@ -82,6 +89,8 @@ def find_data_port(subject: str, devices: Sequence[str]) -> tuple[str | None, Fi
     for device in devices:
         try:
             node_id = _ask_node_id(device)
+        except _IsLogger:
+            return None, found("ok", f"A power logger sends on {device}.")
         except serial.SerialTimeoutException:
             continue  # Nothing reads this port, so its buffer has filled.
         except OSError as error:
