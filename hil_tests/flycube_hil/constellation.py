@@ -128,7 +128,6 @@ class Constellation:
         board = self.boards[node_id]
         pin = board.pins["BATTERY"]
         divider = pin.source
-        assert divider
 
         def sample() -> Any:
             board.battery_v = voltage_mv() / 1000

@@ -26,7 +26,10 @@ _PATH_KEYS = (
     "orbits.stations",
     "power.profile",
 )
-_BUILT_IN_NAMES = {"compute": compute_profiles.BUILT_IN, "power.profile": power_profiles.BUILT_IN}
+_BUILT_IN_NAMES = {
+    "compute": {*compute_profiles.BUILT_IN},
+    "power.profile": {*power_profiles.BUILT_IN},
+}
 
 
 def bundled_missions() -> dict[str, Path]:

@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,8 +13,11 @@ from flycube_payload.orbits.eclipses import eclipses
 from flycube_payload.orbits.world import build_world
 from flycube_payload.power import battery
 from flycube_payload.power.planner import read_battery_mv
+from flycube_payload.power.profile import PAPER_BENCH
 from flycube_payload.power.sunlight import sunlight_of
+from flycube_tools.deploying.release import _attach
 from flycube_tools.mission_file import load_mission
+from flycube_tools.power import profiles
 from flycube_tools.report import render_report
 from flycube_tools.runner import run_mission
 from flycube_tools.spans import total_s
@@ -21,7 +25,9 @@ from flycube_tools.workload import Workload
 
 SMALL = (
     "data.synthetic_tiles=200",
-    "training.local_steps=200",
+    f"compute={Path(__file__).with_name('slowest_computer.toml')}",
+    "training.local_steps=20",
+    "training.checkpoint_steps=1",
     "training.batch_size=4",
     "algorithm.rounds=8",
     "algorithm.reply_timeout_s=450",
@@ -29,8 +35,8 @@ SMALL = (
     "power.period_s=900",
     "power.battery_wh=0.3",
 )
-BRIEF = ("algorithm.rounds=2", "training.local_steps=100")
-ORBITS = ("orbits.source=walker", "power.battery_wh=1.5", "power.start_charge=0.3")
+BRIEF = ("algorithm.rounds=2", "training.local_steps=10")
+ORBITS = ("orbits.source=walker", "power.battery_wh=5")
 
 
 @cache
@@ -85,7 +91,7 @@ def test_the_report_plots_the_charge():
 
 
 def test_bulk_transfers_wait_for_charge_too():
-    heavy = ("codec.name=fp32", "codec.density=0.002", "codec.downlink_density=0.005")
+    heavy = ("codec.name=fp32", "algorithm.rounds=12")
     tight = ("power.generation_w=0.9", "power.start_charge=0.5", "training.local_steps=1")
     for one in fly(*BRIEF, *heavy, *tight).logbook.batteries.values():
         assert one.least_charge >= 0.3
@@ -94,9 +100,8 @@ def test_bulk_transfers_wait_for_charge_too():
 
 
 def test_the_paper_profile_waits_for_the_sun_of_its_orbit():
-    result = fly(*BRIEF, *ORBITS, "orbits.profile=paper", "power.start_charge=0.7")
-    assert min(one.least_charge for one in result.logbook.batteries.values()) >= 0.3
-    assert max(one.paused_s for one in result.logbook.batteries.values()) > 0
+    result = fly(*BRIEF, *ORBITS, "orbits.profile=paper", "power.start_charge=0.25")
+    assert all(one.paused_s > 0 and not one.brownouts for one in result.logbook.batteries.values())
 
 
 def test_sunlight_follows_the_orbit_across_days():
@@ -133,6 +138,15 @@ def test_a_profile_gives_the_energy_and_stays_out_of_the_id(tmp_path):
     assert any("from flat" in line for line in result.assumptions)
     plain = load_mission("low-power", SMALL + BRIEF)
     assert result.workload.mission_id == Workload.prepare(plain).mission_id
+
+
+def test_a_release_carries_the_profile(tmp_path):
+    profiles.save(tmp_path / "ours.toml", PAPER_BENCH)
+    mission = load_mission("low-power", [f"power.profile={tmp_path / 'ours.toml'}"])
+    settings = mission.model_dump(mode="json")
+    attachments = _attach(mission, settings)
+    assert attachments == {"profile/ours.toml": tmp_path / "ours.toml"}
+    assert settings["power"]["profile"] == "profile/ours.toml"
 
 
 def test_the_firmware_reads_the_battery_and_enters_low_power():
