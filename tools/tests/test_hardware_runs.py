@@ -84,3 +84,11 @@ def test_swapped_or_missing_ports_are_named(flycube, ports):
     assert "but the board there is node" in swapped
     unplugged = flycube.fails("run", "short.toml", *wiring(ports["0"], "absent"))
     assert "Node 1 on absent stopped: Cannot open" in unplugged
+
+
+def test_a_payload_refuses_panels_that_cannot_cover_idling(flycube, ports):
+    places = ["--keys", "keys", "--store", "1.sqlite", "--out", "1"]
+    weak = ["--set", "power.generation_w=0.5"]
+    payload = flycube.start("payload", "short.toml", "--port", ports["1"], *places, *weak)
+    assert "an idle satellite needs" in payload.stderr.read()
+    assert payload.wait() == 1
