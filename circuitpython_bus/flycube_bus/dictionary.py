@@ -5,6 +5,8 @@ from flycube_bus.rates import LADDER
 
 MODES = ("boot", "nominal", "low_power", "safe")
 BOOT, NOMINAL, LOW_POWER, SAFE = range(4)
+#: Low power ends this far above where it began.
+HYSTERESIS_MV = 600
 NO_YES = ("no", "yes")
 RATE_NAMES = tuple(["sf%d/%d" % rate for rate in LADDER])
 FAULTS = (

@@ -1,6 +1,6 @@
 """Boot, nominal, low power or safe, and whether the transmitter may be used."""
 
-from flycube_bus.dictionary import BOOT, LOW_POWER, NOMINAL, SAFE
+from flycube_bus.dictionary import BOOT, HYSTERESIS_MV, LOW_POWER, NOMINAL, SAFE
 from flycube_bus.memory import RESET_LOOP
 
 TYPE_CHECKING = False
@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from flycube_bus.memory import Memory
 
 _MINUTE_MS = 60000
-_HYSTERESIS_MV = 600
 _SETTLED_MS = _MINUTE_MS
 _RESET_LOOP_SAFE_MS = 10 * _MINUTE_MS
 #: `Memory.safe` after a command loss. It ends unaided, since a mission may have no station.
@@ -81,7 +80,7 @@ class Modes:
         self._memory.settle()
 
     def update(self, battery_mv: "int | None", now_ms: int) -> None:
-        if battery_mv is None or battery_mv >= self._low_mv + _HYSTERESIS_MV:
+        if battery_mv is None or battery_mv >= self._low_mv + HYSTERESIS_MV:
             self._battery_low = False
         elif battery_mv < self._low_mv and not self._battery_low:
             self._battery_low = True

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from flycube_bus.modes import _HYSTERESIS_MV
+from flycube_bus.dictionary import HYSTERESIS_MV
 from flycube_hil.battery import Battery, BatteryHistory
 from flycube_hil.flight import Flight, Network
 from flycube_payload.compute import ChargedComputer, ComputeProfile, Result, Work
@@ -18,7 +18,7 @@ from flycube_payload.settings.power import PowerSettings
 #: A satellite that has browned out starts again with this much. An assumption.
 RESTART_CHARGE = 0.15
 _LOW_CHARGE = charge_fraction(LOW_POWER_MV)
-_RECOVERED_CHARGE = charge_fraction(LOW_POWER_MV + _HYSTERESIS_MV)
+_RECOVERED_CHARGE = charge_fraction(LOW_POWER_MV + HYSTERESIS_MV)
 _SHORTEST_WATCH_S, _LONGEST_WATCH_S = 1.0, 600.0
 
 
