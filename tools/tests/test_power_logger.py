@@ -29,6 +29,7 @@ from flycube_tools.flashing import flash_logger
 from flycube_tools.power import profiles
 from flycube_tools.power.characterizing import characterize
 from flycube_tools.power.emulated_bench import EmulatedBench
+from flycube_tools.power.log_report import report
 from flycube_tools.power.readings import Readings
 from flycube_tools.power.recorder import Recorder
 
@@ -124,7 +125,7 @@ def test_each_conversion_of_four_sensors_is_read_once(rig):
     assert np.allclose([[c.mw for c in row.cells] for row in rows], [500, 1000, 1500, 2000], 0.04)
 
 
-def test_a_stall_is_a_gap_and_a_lost_sensor_is_nan_until_it_returns(rig):
+def test_a_stall_is_a_gap_and_a_lost_sensor_is_nan_until_it_returns(rig, tmp_path):
     rig.pico.processor.now_s += 0.2
     rig.loop.run_for(1)
     chip = rig.pico.i2c.pop(0x41)
@@ -137,6 +138,12 @@ def test_a_stall_is_a_gap_and_a_lost_sensor_is_nan_until_it_returns(rig):
     missing = np.isnan([[cell.mw for cell in row.cells] for row in rows]).sum(axis=0)
     assert missing[1] >= 25 > missing[2] > missing[0]
     assert not any(math.isnan(cell.mw) for cell in rows[-1].cells)
+    with closing(Recorder(tmp_path / "log.csv")) as recorder:
+        recorder.feed(bytes(rig.stream))
+    found = report(recorder.path)
+    assert found["gap_s"] == pytest.approx(recorder.lost_rows * 0.04)
+    means_mw = [channel["mean_mw"] for channel in found["channels"].values()]
+    assert means_mw == pytest.approx([500, 1000, 1500, 2000], rel=0.01)
 
 
 def reading(sequence, ended_ms, current, version=1):

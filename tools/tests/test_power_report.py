@@ -82,6 +82,34 @@ def test_a_pause_is_a_gap_and_a_slower_rate_is_not(saved, monkeypatch, block):
     assert report(path, max_step_s=1000)["channels"]["power"]["energy_wh"] == pytest.approx(4)
 
 
+@pytest.mark.parametrize("block", [1, 100, 1 << 20])
+def test_every_sample_counts_under_a_clock_of_whole_seconds(saved, monkeypatch, block):
+    monkeypatch.setattr(log_reader, "BLOCK_CHARACTERS", block)
+    rows = "".join(f"{row // 10},{11 if row % 10 == 4 else 1}\n" for row in range(601))
+    channel = report(saved("time_s,power_w\n" + rows))["channels"]["power"]
+    assert (channel["mean_mw"], channel["energy_wh"]) == pytest.approx((2000, 120 / 3600))
+
+
+def test_two_samples_at_one_time_are_an_edge(saved):
+    found = report(saved("time_s,power_w\n0,1\n1,1\n1,3\n2,3\n"))
+    assert found["channels"]["power"]["mean_mw"] == pytest.approx(2000)
+
+
+def test_a_voltage_and_current_are_a_channel_beside_another_channels_power(saved):
+    channels = report(saved("time_s,bus_v,bus_ma,pi_mw\n0,5,100,900\n1,5,100,900\n"))["channels"]
+    assert {name: one["mean_mw"] for name, one in channels.items()} == {"bus": 500, "pi": 900}
+
+
+def test_a_recording_is_reported_as_it_was_summed(flycube):
+    record = ("power", "record", "log.csv", "--emulated", "--duration", 6, "--json")
+    recorded = json.loads(flycube.succeeds(*record))["channels"]["satellite"]
+    found = json.loads(flycube.succeeds("power", "report", "log.csv", "--json"))
+    channel = found["channels"]["satellite"]
+    assert {key: channel[key] for key in recorded} == pytest.approx(recorded, rel=1e-5)
+    assert channel["peak_mw"] == pytest.approx(1613, rel=0.01)  # The paper's Table 2.
+    assert (found["fidelity"], found["gap_count"]) == ("emulated", 0)
+
+
 def test_our_log_loses_only_its_missing_rows_and_readings(saved):
     rows = (
         "1,0,5,1,1000,5,1,50\n2,1,5,1,2000,nan,nan,nan\n3,2,5,1,1000,5,1,50\n5,4,5,1,4000,5,1,50\n"

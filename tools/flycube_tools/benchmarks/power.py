@@ -31,10 +31,8 @@ def write_log(path: Path, duration_s: int, seed: int) -> None:
         ",".join(f"{v:.4f},{ma:.2f},{v * ma:.1f}" for v, ma in zip(*row, strict=True))
         for row in zip(volts.tolist(), milliamps.tolist(), strict=True)
     ]
-    triples = [f"{name}_{unit}" for name in _CHANNELS for unit in log_format.CHANNEL_UNITS]
     with path.open("w", encoding="utf-8") as file:
-        print(log_format.SIGNATURE, log_format.VERSION, f"fidelity={FIDELITY}", file=file)
-        print(log_format.TIME_COLUMN, log_format.SEQUENCE_COLUMN, *triples, sep=",", file=file)
+        file.write(log_format.header(_CHANNELS, FIDELITY))
         file.writelines(
             f"{(row + 1) / RATE_HZ:.3f},{row},{readings[row % len(readings)]}\n"
             for row in range(duration_s * RATE_HZ)

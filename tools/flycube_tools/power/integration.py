@@ -35,6 +35,9 @@ class Totals:
         self._first_s = 0.0
         self._direction = 1.0
         self._recent_steps_s: Floats = np.empty(0)
+        #: The rows so far that have the latest timestamp.
+        self._tied_rows = 0
+        self._tied_sum_mw: Floats = np.zeros((channels, 1))
 
     def add_all(self, blocks: Iterable[Block]) -> None:
         before = None
@@ -82,11 +85,25 @@ class Totals:
             counted_s[is_gap] = 0
             last_mw = before.power_mw[:, -1:] if before else power_mw[:, :1]
             mean_mw = (power_mw + np.hstack([last_mw, power_mw[:, :-1]])) / 2
+            self._average_ties(mean_mw, power_mw, moving)
         starts_s = np.abs(times_s[is_gap] - self._first_s) - steps_s[is_gap]
         self._note_gaps(starts_s, steps_s[is_gap] - counted_s[is_gap])
         self._integrate(mean_mw, power_mw, counted_s)
         self.rows += len(times_s)
         self.duration_s += float(steps_s.sum())
+
+    def _average_ties(self, mean_mw: Floats, power_mw: Floats, moving: NDArray[np.bool_]) -> None:
+        """Two rows at one time are an edge. More are a coarse clock, and share the next step."""
+        if self._tied_rows < 2 and moving[-1] and moving[1:].all():
+            self._tied_rows, self._tied_sum_mw = 1, power_mw[:, -1:]
+            return
+        moves = np.flatnonzero(moving)
+        starts = np.r_[0, moves + 1]
+        sums_mw = np.add.reduceat(np.hstack([self._tied_sum_mw, power_mw]), starts, axis=1)
+        counts = np.diff(np.r_[-self._tied_rows, moves, len(moving)])
+        coarse = np.flatnonzero(counts[:-1] > 2)
+        mean_mw[:, moves[coarse]] = sums_mw[:, coarse] / counts[coarse]
+        self._tied_rows, self._tied_sum_mw = int(counts[-1]), sums_mw[:, -1:]
 
     def _too_long(self, steps_s: Floats, usual_s: float, after: Block | None) -> NDArray[np.bool_]:
         """Judged by its neighbours, so that a change of sampling rate is not a string of gaps."""

@@ -83,7 +83,11 @@ def channels(found: Sequence[Column]) -> dict[str, Channel]:
     for current in currents:
         name = current.name.lower()
         own = [column for column in voltages if column.name.lower() == name]
-        if name in (power.name.lower() for power in powers) or len(powers) >= len(currents):
+        # Where names do not tell the channels apart, a power column is taken to be this one's.
+        stands_apart = name and own and all(power.name for power in powers)
+        if name in (power.name.lower() for power in powers) or (
+            len(powers) >= len(currents) and not stands_apart
+        ):
             continue
         if len(own or voltages) == 1:
             products.append((current, *(own or voltages)))

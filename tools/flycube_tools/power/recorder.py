@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from flycube_payload.errors import InputError
+from flycube_tools.power import log_format
 from flycube_tools.power.readings import ROW_MS, Cell, Readings, Row
 
-LOG_VERSION = 1
 EMULATED_NOTE = "These figures come from the emulator. They are not measurements."
 SILENT_S = 5.0
 
@@ -72,9 +72,7 @@ class Recorder:
         self.totals = {name: Totals() for name in self._readings.names}
         self.path.parent.mkdir(parents=True, exist_ok=True)
         file = self.path.open("x", buffering=1, encoding="utf-8", newline="")
-        columns = ",".join(f"{name}_{unit}" for name in self.totals for unit in Cell._fields)
-        file.write(f"# flycube-power-log {LOG_VERSION} fidelity={self.fidelity}\n")
-        file.write(f"time_s,sequence,{columns}\n")
+        file.write(log_format.header(self.totals, self.fidelity))
         return file
 
     async def wait(self, duration_s: float) -> None:
