@@ -3,11 +3,12 @@
 import json
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 
 from flycube_payload.algorithms import planned_rounds
 from flycube_payload.node import Weights
-from flycube_payload.orbits.world import build_world
+from flycube_payload.orbits.world import World, build_world
 from flycube_tools.fidelities import hardware, virtual_time
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
@@ -18,17 +19,21 @@ from flycube_tools.result import RunResult
 from flycube_tools.run_folder import MISSION_FILE, MODEL_FILE, REPORT_FILE, SUMMARY_FILE
 from flycube_tools.workload import Workload
 
+_UNSHOWN = nullcontext(lambda logbook: None)
+
 
 class ReplicasDiffer(RuntimeError):
     """Nodes ended a mission with different models, which is a fault of the flight code."""
 
 
-def run_mission(mission: Mission) -> RunResult:
+def run_mission(mission: Mission, world: World | None = None, quiet: bool = False) -> RunResult:
+    """`world` is the mission's own, if the caller has built it already."""
     started_s = time.monotonic()
-    world = build_world(mission)
+    world = world or build_world(mission)
     workload = Workload.prepare(mission)
-    say(f"Flying {mission.name} at {mission.fidelity} fidelity. Data: {workload.source}.")
-    with show_progress(planned_rounds(mission)) as update:
+    if not quiet:
+        say(f"Flying {mission.name} at {mission.fidelity} fidelity. Data: {workload.source}.")
+    with _UNSHOWN if quiet else show_progress(planned_rounds(mission)) as update:
         logbook = Logbook(workload.score_round, update, mission.score_every)
         if mission.fidelity == "hardware":
             outcome = hardware.fly_mission(mission, workload, logbook)
