@@ -12,11 +12,12 @@ from flycube_payload.errors import InputError
 from flycube_payload.orbits.eclipses import eclipses
 from flycube_payload.orbits.world import build_world
 from flycube_payload.power import battery
-from flycube_payload.power.planner import read_battery_mv
+from flycube_payload.power.planner import Planner, read_battery_mv
 from flycube_payload.power.profile import PAPER_BENCH
 from flycube_payload.power.sunlight import sunlight_of
 from flycube_tools.deploying.release import _attach
 from flycube_tools.mission_file import load_mission
+from flycube_tools.mission_power import outlook
 from flycube_tools.power import profiles
 from flycube_tools.report import render_report
 from flycube_tools.runner import run_mission
@@ -159,3 +160,17 @@ def test_the_firmware_reads_the_battery_and_enters_low_power():
         bench.loop.run_for(30)
         assert "low_power" in link.port.trouble()
         assert bench.loop.run(read_battery_mv(link)) == 0
+
+
+def test_a_board_on_usb_power_is_not_held_back():
+    _, forecast = outlook(load_mission("low-power", []), None, 1)
+    with Constellation([1]) as bench:
+        link = bench.hosts[1].endpoint
+        planner = Planner(forecast, lambda: read_battery_mv(link), bench.loop.time)
+
+        async def work():
+            async with planner.computing("train", 86_400):
+                return await planner.transfer_wait_s()
+
+        assert bench.loop.run(work()) == 0
+        assert planner.paused_s == 0
