@@ -12,6 +12,7 @@ from flycube_payload.settings.exchange import AlgorithmSettings, CodecSettings
 from flycube_payload.settings.features import FeatureSettings
 from flycube_payload.settings.ground_rounds import GroundRoundSettings
 from flycube_payload.settings.orbits import OrbitSettings
+from flycube_payload.settings.own_code import names_code
 from flycube_payload.settings.training import ModelSettings, TrainingSettings
 
 GROUND_ID = 0
@@ -38,6 +39,16 @@ class Plan(Section):
     def _makes_sense(self) -> Self:
         check_combination(self)
         return self
+
+    @property
+    def own_code(self) -> dict[str, str]:
+        """Each `module:function` that flying this plan would run, by its setting."""
+        names = {
+            "model.name": self.model.name,
+            "algorithm.name": self.algorithm.name,
+            "codec.name": self.codec.name,
+        }
+        return {key: name for key, name in names.items() if names_code(name)}
 
     @property
     def satellite_ids(self) -> tuple[int, ...]:

@@ -12,10 +12,10 @@ from pydantic import ValidationError
 from torch.nn.functional import conv2d, cross_entropy
 from torch.utils.flop_counter import FlopCounterMode
 
+from flycube_payload import own_code
 from flycube_payload.data import Dataset, Task, Tiles
 from flycube_payload.errors import InputError
 from flycube_payload.learners import make_learner
-from flycube_payload.models import custom
 from flycube_payload.models.catalogue import ARCHITECTURES
 from flycube_payload.models.network import Network, NetworkClassifier
 from flycube_payload.plan import Plan
@@ -72,8 +72,8 @@ def own_folder(tmp_path, monkeypatch):
     (tmp_path / "own_networks.py").write_text(OWN_NETWORKS)
     (tmp_path / "own_broken.py").write_text("import own_absent_dependency")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(custom, "_trusted", {})
-    monkeypatch.delenv(custom.TRUST_VARIABLE, raising=False)
+    monkeypatch.setattr(own_code, "_trusted", {})
+    monkeypatch.delenv(own_code.TRUST_VARIABLE, raising=False)
     yield tmp_path
     sys.modules.pop("own_networks", None)
 
@@ -185,7 +185,7 @@ data = b"".join(part.tobytes() for part in learner.weights(learner.first_model()
 
 
 def test_a_users_products_match_torchs_own_count(own_folder):
-    custom.trust("own_networks:Own")
+    own_code.trust("own_networks:Own")
     network = Network(plan("own_networks:Own"), SMALL)
     with FlopCounterMode(display=False) as counter:
         network.scores(np.zeros((1, *SMALL.shape), np.uint8)).sum().backward()

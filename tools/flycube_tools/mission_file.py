@@ -9,7 +9,7 @@ import tomli_w
 from pydantic import ValidationError
 
 from flycube_payload.errors import InputError
-from flycube_payload.models.custom import trust
+from flycube_payload.own_code import trust_plan
 from flycube_payload.toml_files import parse_toml, read_toml
 from flycube_tools import compute_profiles
 from flycube_tools.mission import FORMAT_VERSION, Mission
@@ -39,16 +39,36 @@ def bundled_missions() -> dict[str, Path]:
 def load_mission(source: str, overrides: Iterable[str] = (), data: Path | None = None) -> Mission:
     """Read a file or a bundled mission, then apply each KEY=VALUE and the path of the data."""
     path = _find(source)
-    settings = _not_empty(read_toml(path, "mission", FORMAT_VERSION), str(path))
-    settings.setdefault("name", path.stem)
-    _anchor_paths(settings, path.parent)
-    for override in overrides:
-        _apply(settings, override)
+    return _completed(_read(path), source, path.parent, map(_parsed, overrides), data)
+
+
+def load_with_values(source: str | dict[str, Any], values: dict[str, Any]) -> Mission:
+    """`load_mission` for a program: the source may be settings, and overrides are not text."""
+    if isinstance(source, dict):
+        return _completed(source, "that was given", Path.cwd(), values.items())
+    path = _find(source)
+    return _completed(_read(path), source, path.parent, values.items())
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return {"name": path.stem} | _not_empty(read_toml(path, "mission", FORMAT_VERSION), str(path))
+
+
+def _completed(
+    settings: dict[str, Any],
+    source: str,
+    folder: Path,
+    changes: Iterable[tuple[str, object]],
+    data: Path | None = None,
+) -> Mission:
+    _anchor_paths(settings, folder)
+    for key, value in changes:
+        _set(settings, key, value)
     if data is not None:
         settings["dataset"] = str(data)
     _anchor_paths(settings, Path.cwd())
     mission = validated(settings, source)
-    trust(mission.model.name, path.parent)  # The user chose this file, and so the code it names.
+    trust_plan(mission, folder)  # The user chose this mission, and so the code it names.
     return mission
 
 
@@ -89,19 +109,23 @@ def _not_empty(settings: dict[str, Any], origin: str) -> dict[str, Any]:
     return settings
 
 
-def _apply(settings: dict[str, Any], override: str) -> None:
+def _parsed(override: str) -> tuple[str, object]:
     key, equals, text = (part.strip() for part in override.partition("="))
     if not key or not equals:
         raise InputError(f"--set takes KEY=VALUE, such as link.loss=0.1, not {override!r}.")
+    try:
+        return key, tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, text  # A bare word, whose quotes the shell would have taken anyway.
+
+
+def _set(settings: dict[str, Any], key: str, value: object) -> None:
     *tables, name = key.split(".")
     for table in tables:
         settings = settings.setdefault(table, {})
         if not isinstance(settings, dict):
             raise InputError(f"Cannot set {key}: {table} is a value, not a table.")
-    try:
-        settings[name] = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        settings[name] = text  # A bare word, whose quotes the shell would have taken anyway.
+    settings[name] = value
 
 
 def _anchor_paths(settings: dict[str, Any], folder: Path) -> None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from typing import get_args
+from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
+
+from flycube_payload.settings.own_code import BuiltInOrOwn
 
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 _BOUND_ERRORS = {"greater_than", "greater_than_equal", "less_than", "less_than_equal"}
@@ -59,8 +61,8 @@ def _line(detail: ErrorDetails, fields: dict[str, FieldInfo]) -> str:
         return f"{shown}: {reason}" if shown else reason
     if key in fields and kind in _BOUND_ERRORS:
         reason = f"should be {limits}." if (limits := allowed_range(fields[key])) else reason
-    if key in fields and kind == "literal_error":
-        reason += suggest(str(value), map(str, get_args(fields[key].annotation)))
+    if key in fields and kind in ("literal_error", "value_error"):
+        reason += suggest(str(value), choices(fields[key]))
     return f"{shown} = {value!r}: {reason}"
 
 
@@ -75,6 +77,14 @@ def _siblings(key: str, fields: Iterable[str]) -> str:
     table = key.rpartition(".")[0]
     names = [known.rpartition(".")[2] for known in fields if known.rpartition(".")[0] == table]
     return f"Allowed {f'in [{table}]' if table else 'at the top'}: {', '.join(names)}."
+
+
+def choices(field: FieldInfo) -> list[str]:
+    for rule in field.metadata:
+        if isinstance(rule, BuiltInOrOwn):
+            return [*rule.names, "module:function"]
+    is_choice = get_origin(field.annotation) is Literal
+    return [str(choice) for choice in get_args(field.annotation) if is_choice]
 
 
 def allowed_range(field: FieldInfo) -> str:

@@ -2,12 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
 from flycube_tools.mission import Mission
-from flycube_tools.settings_errors import allowed_range, settings_of
+from flycube_tools.settings_errors import allowed_range, choices, settings_of
 
 PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
 HEAD = """# Settings
@@ -20,11 +19,10 @@ Every key of a [mission file](missions.md), which `--set KEY=VALUE` also takes.
 
 
 def row(key, field):
-    is_choice = get_origin(field.annotation) is Literal
-    choices = ", ".join(f"`{choice}`" for choice in get_args(field.annotation) if is_choice)
+    names = ", ".join(f"`{choice}`" for choice in choices(field))
     is_empty = field.is_required() or field.default in (None, (), {}, "")
     default = "" if is_empty else f"`{json.dumps(field.default).strip(chr(34))}`"
-    return f"| `{key}` | {default} | {choices or allowed_range(field)} | {field.description} |\n"
+    return f"| `{key}` | {default} | {names or allowed_range(field)} | {field.description} |\n"
 
 
 def up_to_date_page():

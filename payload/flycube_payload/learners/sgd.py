@@ -13,9 +13,9 @@ from flycube_payload.data.dataset import Indices, Pixels, Task, Tiles
 from flycube_payload.errors import InputError
 from flycube_payload.learners.step import LARGE_MODEL_PARAMETERS, Stepper, step_flops
 from flycube_payload.models import statistics
-from flycube_payload.models.custom import trust
 from flycube_payload.models.network import Network
 from flycube_payload.node import Weights
+from flycube_payload.own_code import trust
 from flycube_payload.plan import Plan
 
 

@@ -7,12 +7,12 @@ from torch import nn
 
 from flycube_payload.data.dataset import Task
 from flycube_payload.errors import InputError
-from flycube_payload.models.custom import find_builder
 from flycube_payload.models.densenet import DenseNet121
 from flycube_payload.models.lenet5 import LeNet5
 from flycube_payload.models.mobilenet import MobileNetV2
 from flycube_payload.models.pi_cnn import PiCnn
 from flycube_payload.models.resnet import ResNet18
+from flycube_payload.own_code import find_function
 
 ARCHITECTURES: dict[str, Callable[[Task], nn.Module]] = {
     "lenet5": LeNet5,
@@ -28,7 +28,7 @@ def build(name: str, task: Task) -> nn.Module:
 
 
 def _build_custom(name: str, task: Task) -> nn.Module:
-    builder = find_builder(name)
+    builder = find_function("model.name", name)
     try:
         module = builder(task)
     except Exception as error:

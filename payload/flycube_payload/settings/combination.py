@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from flycube_payload.errors import InputError
 from flycube_payload.settings import Section
+from flycube_payload.settings.own_code import names_code
 
 if TYPE_CHECKING:
     from flycube_payload.plan import Plan
@@ -28,12 +29,30 @@ def check_combination(plan: "Plan") -> None:
         _refuse_changes("model", plan.model, f'training.learner = "{learner}"')
     if algorithm == "merge":
         _refuse_changes("codec", plan.codec, f'algorithm.name = "{algorithm}"')
-    if algorithm not in _USE_SERVER_RATE:
+    if algorithm not in _USE_SERVER_RATE and not names_code(algorithm):
         cause = f'algorithm.name = "{algorithm}"'
         _refuse_changes("algorithm", plan.algorithm, cause, "server_rate")
+    _check_own_code(plan)
     plan.orbits.check(plan)
     plan.autoflsat.check(plan)
     plan.ground.check(plan)
+
+
+def _check_own_code(plan: "Plan") -> None:
+    algorithm = f'algorithm.name = "{plan.algorithm.name}"'
+    codec = f'codec.name = "{plan.codec.name}"'
+    if not names_code(plan.algorithm.name):
+        _refuse_changes("algorithm", plan.algorithm, algorithm, "options")
+    if not names_code(plan.codec.name):
+        _refuse_changes("codec", plan.codec, codec, "options", "expected_bits")
+        return
+    if plan.algorithm.name == "alone":
+        raise InputError(f"{codec} codes deltas, and {algorithm} exchanges none.")
+    if plan.algorithm.name == "autoflsat" and plan.training.learner == "closed-form":
+        raise InputError(
+            f'{codec} codes deltas, and {algorithm} with training.learner = "closed-form" '
+            "exchanges none."
+        )
 
 
 def _refuse_changes(table: str, section: Section, cause: str, *keys: str) -> None:

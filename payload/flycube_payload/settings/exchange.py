@@ -1,24 +1,32 @@
 """Who sends to whom, and as which bytes."""
 
-from typing import Literal
+from typing import Annotated
 
 from pydantic import Field
 
 from flycube_payload.settings import Section
+from flycube_payload.settings.own_code import BuiltInOrOwn, Options, names_code
+
+ALGORITHM_NAMES = (
+    "quafl",
+    "fedavg",
+    "alone",
+    "merge",
+    "fedavg-sat",
+    "fedprox-sat",
+    "fedbuff-sat",
+    "fedsat",
+    "autoflsat",
+)
+CODEC_NAMES = ("lattice", "fp32", "sparse")
+_SPARSE_ENTRY_BYTES = 2
 
 
 class AlgorithmSettings(Section):
-    name: Literal[
-        "quafl",
-        "fedavg",
-        "alone",
-        "merge",
-        "fedavg-sat",
-        "fedprox-sat",
-        "fedbuff-sat",
-        "fedsat",
-        "autoflsat",
-    ] = Field(default="quafl", description="Who sends to whom, and when.")
+    name: Annotated[str, BuiltInOrOwn(ALGORITHM_NAMES)] = Field(
+        default="quafl", description="Who sends to whom, and when."
+    )
+    options: Options = Field(default={}, description="For your own algorithm: its settings.")
     rounds: int = Field(
         default=15,
         ge=1,
@@ -39,7 +47,7 @@ class AlgorithmSettings(Section):
 
 
 class CodecSettings(Section):
-    name: Literal["lattice", "fp32", "sparse"] = Field(
+    name: Annotated[str, BuiltInOrOwn(CODEC_NAMES)] = Field(
         default="lattice", description="How a model becomes bytes."
     )
     bits: int = Field(default=10, ge=2, le=16, description="Bits a parameter, for lattice.")
@@ -55,3 +63,20 @@ class CodecSettings(Section):
     downlink_density: float = Field(
         default=0.005, gt=0, le=1, description="For sparse: the same, for what the server sends."
     )
+    options: Options = Field(default={}, description="For your own codec: its settings.")
+    expected_bits: float = Field(
+        default=32.0,
+        gt=0,
+        le=64,
+        description="For your own codec: bits a parameter, by which transfers are planned.",
+    )
+
+    @property
+    def deltas_only(self) -> bool:
+        """It may leave out most of a vector, so whole models go by another codec."""
+        return self.name == "sparse" or names_code(self.name)
+
+    def update_bytes(self, parameters: int) -> float:
+        """About how long a satellite's coded update is, less headers."""
+        each = {"fp32": 4, "lattice": self.bits / 8, "sparse": _SPARSE_ENTRY_BYTES * self.density}
+        return parameters * each.get(self.name, self.expected_bits / 8)

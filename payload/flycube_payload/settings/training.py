@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from flycube_payload.settings import Section
+from flycube_payload.settings.own_code import names_code
 
 NETWORKS = ("lenet5", "pi-cnn", "mobilenetv2", "resnet18", "densenet121")
 
@@ -18,8 +19,7 @@ class ModelSettings(Section):
     @field_validator("name")
     @classmethod
     def _is_known(cls, name: str) -> str:
-        module, _, function = name.partition(":")
-        if name not in NETWORKS and not all(map(str.isidentifier, (*module.split("."), function))):
+        if name not in NETWORKS and not names_code(name):
             raise ValueError(f"{name!r} is none of {', '.join(NETWORKS)} or module:function")
         return name
 

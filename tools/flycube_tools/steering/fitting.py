@@ -3,7 +3,6 @@
 from typing import Any
 
 from flycube_payload.errors import InputError
-from flycube_payload.settings.training import NETWORKS
 from flycube_tools.mission import Mission
 from flycube_tools.mission_file import bundled_missions, load_mission, validated
 from flycube_tools.settings_errors import suggest
@@ -72,7 +71,8 @@ def _refuse_path(key: str, asked: object, own: object) -> None:
 
 
 def _refuse_code(fleet: Mission, asked: Mission) -> None:
-    if asked.model.name not in (*NETWORKS, fleet.model.name):
-        raise InputError("model.name names code to run, which only the fleet's file may do.")
+    for key, name in asked.own_code.items():
+        if name != fleet.own_code.get(key):
+            raise InputError(f"{key} names code to run, which only the fleet's file may do.")
     if asked.features.backbone not in ("none", fleet.features.backbone):
         raise InputError("features.backbone needs weights that the fleet's file does not name.")
