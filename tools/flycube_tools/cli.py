@@ -67,14 +67,11 @@ def run(
 ) -> None:
     """Fly a mission, and write its model and report."""
     from flycube_tools.mission_file import load_mission
-    from flycube_tools.run_folder import REPORT_FILE, claim
+    from flycube_tools.recorded_run import run_into
+    from flycube_tools.run_folder import REPORT_FILE
 
     mission = load_mission(source, overrides or (), data)
-    with claim(out, mission.name, overwrite) as (folder, draft):
-        from flycube_tools.runner import run_mission, write_run
-
-        result = run_mission(mission)
-        write_run(result, draft)
+    result, folder = run_into(mission, out, overwrite)
     if as_json:
         print(json.dumps(result.summary() | {"folder": str(folder)}))
     else:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from importlib import import_module
 
 from flycube_payload.aggregate import Vector
-from flycube_payload.algorithms import alone, fedavg, quafl, quafl_sparse
+from flycube_payload.algorithms import alone, fedavg, own, quafl, quafl_sparse
 from flycube_payload.algorithms.buffers import agree
 from flycube_payload.data import Task, Tiles
 from flycube_payload.errors import InputError
@@ -16,7 +16,7 @@ __all__ = ["Task", "fly", "fly_learner", "planned_rounds"]
 
 
 async def _quafl(node: Node, plan: Plan, learner: Learner) -> Vector:
-    run = quafl_sparse.run if plan.codec.name == "sparse" else quafl.run
+    run = quafl_sparse.run if plan.codec.deltas_only else quafl.run
     return await run(node, plan, learner)
 
 
@@ -59,7 +59,8 @@ async def fly_learner(node: Node, plan: Plan, learner: Learner) -> Weights:
             f"Node {node.id} is not in this mission, whose nodes are "
             f"{plan.node_ids[0]} to {plan.node_ids[-1]}."
         )
-    vector = await ALGORITHMS[plan.algorithm.name](node, plan, learner)
+    run = own.run if "algorithm.name" in plan.own_code else ALGORITHMS[plan.algorithm.name]
+    vector = await run(node, plan, learner)
     return await agree(node, plan, learner, vector)
 
 

@@ -26,7 +26,6 @@ from flycube_payload.seeds import stream
 
 #: Sums count tiles in this unit, which keeps them about as large as a delta.
 _UNIT_TILES = 2**14
-_SPARSE_ENTRY_BYTES = 2
 
 
 async def run(node: Node, plan: Plan, learner: Learner) -> Vector:
@@ -56,9 +55,7 @@ class _Deltas:
 
     @property
     def message_bytes(self) -> int:
-        codec = self._plan.codec
-        each = {"fp32": 4, "lattice": codec.bits / 8, "sparse": codec.density * _SPARSE_ENTRY_BYTES}
-        return round(self._learner.size * each[codec.name])
+        return round(self._plan.codec.update_bytes(self._learner.size))
 
     async def prepare(self, window_s: float) -> None:
         node, model = self._node, self._model

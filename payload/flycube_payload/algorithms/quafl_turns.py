@@ -117,11 +117,14 @@ class TurnsByPass(Turns):
 
     @property
     def _catch_up_bytes(self) -> float:
-        """A model, or with the sparse codec the broadcasts of everyone's turns."""
+        """A model, or with a codec for deltas only the broadcasts of everyone's turns."""
         codec = self._plan.codec
-        if codec.name != "sparse":
+        if not codec.deltas_only:
             return self._bytes
-        return self._bytes * self._plan.satellites * codec.downlink_density / codec.density
+        broadcasts = self._bytes * self._plan.satellites
+        if codec.name != "sparse":
+            return broadcasts
+        return broadcasts * codec.downlink_density / codec.density
 
     def _kept(self, subject: str, timeout_s: float) -> float:
         """The first value for this subject, since the time already waited survives a reboot too."""

@@ -6,16 +6,19 @@ describes its key in a short *sketch*, from which the sender judges how far apar
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Protocol
 
 from flycube_payload.aggregate import Pieces, Vector
 from flycube_payload.codecs.dense import DenseCodec
 from flycube_payload.codecs.fp32 import Fp32Codec, Fp32DeltaCodec
+from flycube_payload.codecs.hollow import HollowCodec, HollowDeltaCodec
 from flycube_payload.codecs.lattice import LatticeCodec
 from flycube_payload.codecs.sparse import SparseCodec
 from flycube_payload.codecs.wire import MAX_NORM, DecodingFailure
 from flycube_payload.compute import Work
 from flycube_payload.plan import Plan
+from flycube_payload.settings.exchange import CodecSettings
 
 __all__ = ["Codec", "DecodingFailure", "DeltaCodec", "make_codec", "make_delta_codec"]
 
@@ -65,6 +68,12 @@ class DeltaCodec(Protocol):
 
 
 def make_delta_codec(plan: Plan, tensor_sizes: Sequence[int], density: float) -> DeltaCodec:
+    if plan.timing_only:
+        return _hollow_delta_codec(plan.codec.model_dump_json(), tuple(tensor_sizes), density)
+    if "codec.name" in plan.own_code:
+        from flycube_payload.codecs.own import OwnCodec
+
+        return OwnCodec(plan.codec, tensor_sizes)
     size = sum(tensor_sizes)
     if plan.codec.name == "sparse":
         return SparseCodec(tensor_sizes, density)
@@ -74,7 +83,24 @@ def make_delta_codec(plan: Plan, tensor_sizes: Sequence[int], density: float) ->
 
 
 def make_codec(plan: Plan, size: int) -> Codec:
-    """A whole model is never sparse, so a sparse mission sends one by the lattice."""
+    """A whole model is never sparse, so a codec for deltas only leaves it to the lattice."""
+    if plan.timing_only:
+        return _hollow_codec(plan.codec.model_dump_json(), size)
     if plan.codec.name == "fp32":
         return Fp32Codec(size)
     return LatticeCodec(size, plan.codec, plan.seed)
+
+
+@lru_cache(maxsize=16)
+def _hollow_delta_codec(settings: str, tensor_sizes: tuple[int, ...], density: float) -> DeltaCodec:
+    real = make_delta_codec(_plan_with(settings), tensor_sizes, density)
+    return HollowDeltaCodec(real, sum(tensor_sizes))
+
+
+@lru_cache(maxsize=16)
+def _hollow_codec(settings: str, size: int) -> Codec:
+    return HollowCodec(make_codec(_plan_with(settings), size), size)
+
+
+def _plan_with(codec_json: str) -> Plan:
+    return Plan.model_construct(codec=CodecSettings.model_validate_json(codec_json))

@@ -46,6 +46,8 @@ def _check_own_code(plan: "Plan") -> None:
     if not names_code(plan.codec.name):
         _refuse_changes("codec", plan.codec, codec, "options", "expected_bits")
         return
+    _refuse_changes("codec", plan.codec, codec, "bits", "reach_sigmas")
+    _refuse_changes("codec", plan.codec, codec, "density", "downlink_density")
     if plan.algorithm.name == "alone":
         raise InputError(f"{codec} codes deltas, and {algorithm} exchanges none.")
     if plan.algorithm.name == "autoflsat" and plan.training.learner == "closed-form":

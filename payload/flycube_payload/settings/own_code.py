@@ -38,9 +38,7 @@ def _plain_and_sorted(options: dict[str, Any]) -> dict[str, Any]:
     """They must come back the same from TOML and JSON, and give one mission id in any order."""
     for key, value in options.items():
         if not _is_plain(value):
-            raise ValueError(
-                f"{key} should be a finite number, text, true, false or a list of those"
-            )
+            raise ValueError(f"{key} should be a finite number, text, boolean or list of those")
     return dict(sorted(options.items()))
 
 

@@ -83,7 +83,9 @@ class Release:
             settings["data"] |= {"partition": "by-folder", "classes": list(dataset.classes)}
         if mission.data.new_tiles:
             settings["data"]["new_tiles"] = "../../new_tiles"
-        attachments = _attach(mission, settings) | _own_network(mission, Path(source).parent)
+        attachments = _attach(mission, settings)
+        for code_name in mission.own_code.values():
+            attachments |= _own_module(code_name, Path(source).parent)
         workload = Workload(validated(settings, source), dataset, split(dataset, mission))
         stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
         name = f"{metadata.version('flycube')}-{stamp}"
@@ -179,11 +181,10 @@ def _attach(mission: Mission, settings: dict[str, Any]) -> dict[str, Path]:
     return attachments
 
 
-def _own_network(mission: Mission, folder: Path) -> dict[str, Path]:
+def _own_module(name: str, folder: Path) -> dict[str, Path]:
     """The user's module, if it lies where `flycube run` would look. Else the Pi must have it."""
-    module, is_own, _ = mission.model.name.partition(":")
-    top = module.partition(".")[0]
-    for place in (folder, Path.cwd()) if is_own else ():
+    top = name.partition(":")[0].partition(".")[0]
+    for place in (folder, Path.cwd()):
         if files := [*place.glob(f"{top}.py"), *place.glob(f"{top}/**/*.py")]:
             return {file.relative_to(place).as_posix(): file for file in files}
     return {}

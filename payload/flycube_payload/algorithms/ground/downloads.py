@@ -15,11 +15,11 @@ from flycube_payload.algorithms import calls
 from flycube_payload.algorithms.shared_model import SharedModel
 from flycube_payload.codecs import DecodingFailure, DeltaCodec, make_codec, make_delta_codec
 from flycube_payload.codecs.dense import DenseCodec
-from flycube_payload.codecs.fp32 import Fp32Codec
 from flycube_payload.compute import Work
 from flycube_payload.learners import Learner
 from flycube_payload.node import Message
 from flycube_payload.plan import Plan
+from flycube_payload.settings.exchange import CodecSettings
 
 FORMAT_VERSION = 1
 #: Both are followed by a ticket: a download's number, which its answer repeats.
@@ -42,7 +42,8 @@ class Codecs(NamedTuple):
     def of(cls, plan: Plan, learner: Learner) -> "Codecs":
         size = learner.size
         # A sum of sparse deltas is repeated exactly only by fp32.
-        whole = Fp32Codec(size) if plan.codec.name == "sparse" else make_codec(plan, size)
+        exact = plan.model_copy(update={"codec": CodecSettings(name="fp32")})
+        whole = make_codec(exact if plan.codec.deltas_only else plan, size)
         return cls(
             make_delta_codec(plan, learner.tensor_sizes, plan.codec.density),
             make_delta_codec(plan, learner.tensor_sizes, plan.codec.downlink_density),

@@ -18,7 +18,6 @@ TIMER_SLACK_S = 1e-3
 #: Contacts closer than this are one pass, whose rate or station changes.
 _SEAM_S = 1e-3
 _HEADER_BYTES = 64
-_SPARSE_ENTRY_BYTES = 2
 
 
 class Pass(NamedTuple):
@@ -35,8 +34,12 @@ def schedule_of(node: Node, plan: Plan) -> Schedule:
     return node.schedule
 
 
-def plan_ended(before: str) -> InputError:
-    return InputError(
+class PlanEnded(InputError):
+    """The mission cannot go on, since it has no contacts left."""
+
+
+def plan_ended(before: str) -> PlanEnded:
+    return PlanEnded(
         f"The contact plan ends before {before}. Raise orbits.hours, add stations or contacts, "
         "or lower algorithm.rounds."
     )
@@ -55,9 +58,7 @@ async def receive_by(
 
 def upload_bytes(plan: Plan, parameters: int) -> int:
     """About how long a satellite's coded update is."""
-    codec = plan.codec
-    each = {"fp32": 4, "lattice": codec.bits / 8, "sparse": _SPARSE_ENTRY_BYTES * codec.density}
-    return _HEADER_BYTES + math.ceil(parameters * each[codec.name])
+    return _HEADER_BYTES + math.ceil(plan.codec.update_bytes(parameters))
 
 
 def passes(contacts: ContactPlan, satellite: int, after_s: float) -> Iterator[Pass]:

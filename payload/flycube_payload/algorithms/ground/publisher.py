@@ -5,7 +5,7 @@ Each version aims at the exact model, so what a codec leaves out is made up for 
 
 from functools import partial
 
-from flycube_payload.aggregate import Vector, add_into, mixing_work, pieces_of
+from flycube_payload.aggregate import VALUE_BYTES, Vector, add_into, mixing_work, pieces_of
 from flycube_payload.algorithms.ground.downloads import Codecs, Download, VersionedModel
 from flycube_payload.algorithms.stored_vector import StoredVector
 from flycube_payload.codecs import DecodingFailure
@@ -23,10 +23,11 @@ _EMPTY_DOWNLOAD_BYTES = 64
 class Publisher:
     def __init__(self, node: Node, plan: Plan, learner: Learner, model: VersionedModel) -> None:
         self._node = node
-        self._is_sparse = plan.codec.name == "sparse"
+        self._is_sparse = plan.codec.deltas_only
         self.codecs = Codecs.of(plan, learner)
         self.model = model
         self.exact = model.vector.copy()
+        self._fp32_bytes = VALUE_BYTES * learner.size
         self._stored_exact = StoredVector(node, "exact")
         #: Bytes of all codings up to each version, from the oldest that can catch up by deltas.
         self._totals: list[int] = node.restore("totals", [0])
@@ -62,7 +63,7 @@ class Publisher:
         model.round += 1
         self._totals.append(self._totals[-1] + len(coded))
         # Deltas that add up to more than a whole model would never be sent.
-        kept_bytes = exact.nbytes if self._is_sparse else 0
+        kept_bytes = self._fp32_bytes if self._is_sparse else 0
         while len(self._totals) > 2 and self._totals[-1] - self._totals[0] > kept_bytes:
             del self._totals[0]
             self._expired.append(self._oldest)
@@ -85,7 +86,7 @@ class Publisher:
         if (start := self.starting_point(held)) != UNKNOWN:
             size = self._totals[-1] - self._totals[start - self._oldest]
         else:
-            size = self.exact.nbytes if self._is_sparse else len(self._newest)
+            size = self._fp32_bytes if self._is_sparse else len(self._newest)
         return _EMPTY_DOWNLOAD_BYTES + size
 
     async def download(self, held: int) -> bytes:

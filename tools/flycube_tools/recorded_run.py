@@ -1,0 +1,23 @@
+"""Flies a mission into a run's folder, for the command and the Python API alike."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flycube_tools.mission import Mission
+from flycube_tools.run_folder import claim
+
+if TYPE_CHECKING:
+    from flycube_tools.result import RunResult
+
+
+def run_into(
+    mission: Mission, out: Path | None, overwrite: bool, quiet: bool = False
+) -> tuple["RunResult", Path]:
+    """Without `out`, the folder is a new one under runs/."""
+    with claim(out, mission.name, overwrite) as (folder, draft):
+        # Only now, so that a folder that is taken is refused at once.
+        from flycube_tools.runner import run_mission, write_run
+
+        result = run_mission(mission, quiet=quiet)
+        write_run(result, draft)
+    return result, folder
