@@ -124,6 +124,10 @@ class Flight(Generic[Result]):
 
         return self._network.loop.run(wait())
 
+    def stop(self) -> None:
+        """End `run` as if every node had returned."""
+        self._finished.set()
+
     def cut_power(self, node_id: int) -> None:
         self._unpowered.add(node_id)
         for task in self._tasks.pop(node_id, ()):

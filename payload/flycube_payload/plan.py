@@ -25,6 +25,10 @@ class Plan(Section):
         default=False,
         description="Add node 0, a server with no tiles. Otherwise satellite 1 also serves.",
     )
+    timing_only: bool = Field(
+        default=False,
+        description="Skip the arithmetic: times, bytes and energy, with no model or accuracy.",
+    )
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()

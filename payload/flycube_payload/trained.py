@@ -49,7 +49,7 @@ def save_model(path: Path, weights: Weights, plan: Plan, task: Task, synthetic: 
         synthetic=synthetic,
     )
     # A folder on one node is no part of the model, and would make the nodes' files differ.
-    text = metadata.model_dump_json(exclude={"plan": {"data": {"new_tiles"}}})
+    text = metadata.model_dump_json(exclude={"plan": {"data": {"new_tiles"}, "timing_only": True}})
     # safetensors copies an array's memory as it lies, whatever its strides.
     tensors = {name: np.asarray(tensor, order="C") for name, tensor in weights.items()}
     draft = path.with_name(path.name + ".part")

@@ -13,7 +13,8 @@ class Round:
     number: int
     mission_time_s: float
     bytes_on_air: int
-    accuracy: float
+    #: None in a timing-only run.
+    accuracy: float | None
     contributors: tuple[int, ...]
 
 
@@ -29,10 +30,14 @@ class Logbook:
 
     def __init__(
         self,
-        score: Callable[[Weights], float],
+        score: Callable[[Weights], float] | None,
         on_change: Callable[["Logbook"], None] = lambda logbook: None,
         score_every: int = 1,
+        keeps_model: bool = False,
     ) -> None:
+        self._keeps_model = keeps_model
+        #: If it is kept: a copy of the model as the last round left it.
+        self.last_model: Weights = {}
         self._score = score
         self._on_change = on_change
         self._score_every = score_every
@@ -68,8 +73,10 @@ class Logbook:
         contributors: Sequence[int],
     ) -> None:
         self.closings_s.append(time_s)
+        if self._keeps_model:
+            self.last_model = {name: tensor.copy() for name, tensor in weights().items()}
         if number % self._score_every == 0:
-            accuracy = self._score(weights())
+            accuracy = self._score(weights()) if self._score else None
             self.rounds.append(
                 Round(number, time_s, self.bytes_on_air, accuracy, tuple(contributors))
             )

@@ -10,11 +10,13 @@ from flycube_payload.compute import PI_ZERO_2W, ComputeProfile
 from flycube_payload.plan import Plan
 from flycube_payload.power.profile import PAPER_BENCH, PowerProfile, orbital_profile
 from flycube_payload.settings import Section
+from flycube_payload.settings.ground_rounds import GROUND_ALGORITHMS
 from flycube_payload.settings.power import PowerSettings
 from flycube_tools import compute_profiles
 from flycube_tools.power import profiles as power_profiles
 
 FORMAT_VERSION = 1
+_TIMEABLE = ("alone", "fedavg", "quafl", "autoflsat", *GROUND_ALGORITHMS)
 
 
 class HardwareSettings(Section):
@@ -39,6 +41,10 @@ class Mission(Plan):
     )
     time_limit_s: float = Field(
         default=86_400.0, gt=0, description="A run that needs more mission time is stopped."
+    )
+    stop_at_limit: bool = Field(
+        default=False,
+        description="Reaching time_limit_s or the contact plan's end is a result, not an error.",
     )
     score_every: int = Field(
         default=1, ge=1, description="Score the model for the history once in so many rounds."
@@ -85,6 +91,24 @@ class Mission(Plan):
                 'orbits.profile = "paper" has no radio, so it needs fidelity = "modelled", and '
                 "takes only outages under [link]"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_timed(self) -> Self:
+        for key in ("timing_only", "stop_at_limit"):
+            if getattr(self, key) and self.fidelity == "hardware":
+                raise ValueError(f"{key} is for virtual time, and fidelity is hardware")
+        obstacles = {
+            f'training.learner = "{self.training.learner}"': self.training.learner != "sgd",
+            f'algorithm.name = "{self.algorithm.name}"': self.algorithm.name not in _TIMEABLE,
+            "data.new_tiles": self.data.new_tiles is not None,
+        }
+        for setting, applies in obstacles.items():
+            if self.timing_only and applies:
+                raise ValueError(
+                    f"timing_only cannot time {setting}, whose work and messages are known only "
+                    "by computing them"
+                )
         return self
 
     @model_validator(mode="after")

@@ -45,7 +45,7 @@ def show_progress(rounds: int) -> Iterator[Callable[[Logbook], None]]:
         nonlocal rounds_shown, notes_shown
         closed = logbook.rounds
         status = f"{duration_text(logbook.now_s)}, {decimal(logbook.bytes_on_air)} on air"
-        if closed:
+        if closed and closed[-1].accuracy is not None:
             status = f"accuracy {closed[-1].accuracy:.1%}, {status}"
         bar.update(task, completed=len(logbook.closings_s), description=status)
         for note in logbook.notes[notes_shown:]:

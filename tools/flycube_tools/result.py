@@ -9,6 +9,7 @@ import numpy as np
 from rich.filesize import decimal
 
 from flycube_payload import closed_form
+from flycube_payload.algorithms import planned_rounds
 from flycube_payload.node import Weights
 from flycube_payload.orbits.world import World
 from flycube_payload.power.profile import MODES, PowerProfile
@@ -17,6 +18,7 @@ from flycube_tools.mission import Mission
 from flycube_tools.power.modes import time_in_modes_s, time_in_modes_until_s
 from flycube_tools.run_folder import SUMMARY_VERSION
 from flycube_tools.spans import Spans, as_spans
+from flycube_tools.timing_only import TimedWorkload
 from flycube_tools.units import duration_text, energy_text
 from flycube_tools.workload import Workload
 
@@ -24,13 +26,19 @@ from flycube_tools.workload import Workload
 @dataclass(frozen=True)
 class RunResult:
     mission: Mission
-    workload: Workload
+    workload: Workload | TimedWorkload
     logbook: Logbook
     weights: Weights
-    accuracy: float
+    accuracy: float | None
     mission_time_s: float
     wall_time_s: float
     world: World | None = None
+    #: False if `stop_at_limit` ended the run.
+    finished: bool = True
+
+    @property
+    def held_out_samples(self) -> int | None:
+        return len(self.workload.held_out) if isinstance(self.workload, Workload) else None
 
     def sending(self, node_id: int) -> Spans:
         return as_spans(self.logbook.sending[node_id], self.mission_time_s)
@@ -106,7 +114,16 @@ class RunResult:
         """What a reader must know before quoting a figure."""
         profile = self.mission.compute_profile
         lines = []
-        if self.workload.synthetic:
+        if not self.finished:
+            lines.append(
+                f"The run stopped at its time limit or the contact plan's end, with "
+                f"{len(self.logbook.closings_s)} of {planned_rounds(self.mission)} rounds closed."
+            )
+        if self.mission.timing_only:
+            lines.append("Timing only: work and messages have their sizes, and nothing is learned.")
+            if self.mission.codec.name not in ("fp32", "lattice"):
+                lines.append("This codec's lengths are those of a random update: an estimate.")
+        elif self.workload.synthetic:
             lines.append("The tiles are synthetic, so the accuracy says nothing about real images.")
         if self.mission.training.learner == "closed-form":
             lines += closed_form.assumptions(self.mission)
@@ -140,10 +157,16 @@ class RunResult:
         return lines
 
     def headline(self) -> str:
+        if self.accuracy is None:
+            kind = "timing only" if self.mission.timing_only else "no model"
+            outcome = f"{kind}, {len(self.logbook.closings_s):,} rounds closed"
+        else:
+            outcome = (
+                f"{self.accuracy:.1%} accuracy on {self.held_out_samples:,} held-out "
+                f"{'synthetic tiles' if self.workload.synthetic else 'tiles'}"
+            )
         return (
-            f"{self.mission.name}, {self.mission.fidelity} fidelity: {self.accuracy:.1%} accuracy "
-            f"on {len(self.workload.held_out):,} held-out "
-            f"{'synthetic tiles' if self.workload.synthetic else 'tiles'}\n"
+            f"{self.mission.name}, {self.mission.fidelity} fidelity: {outcome}\n"
             f"{duration_text(self.mission_time_s)} of mission time, "
             f"{decimal(self.logbook.bytes_on_air)} on air, "
             f"{energy_text(self.energy_wh)} for each satellite"
@@ -165,7 +188,9 @@ class RunResult:
             "fidelity": self.mission.fidelity,
             "seed": self.mission.seed,
             "data": self.workload.source,
-            "held_out_samples": len(self.workload.held_out),
+            "held_out_samples": self.held_out_samples,
+            "rounds": len(self.logbook.closings_s),
+            "finished": self.finished,
             "accuracy": self.accuracy,
             "mission_time_s": self.mission_time_s,
             "bytes_on_air": self.logbook.bytes_on_air,

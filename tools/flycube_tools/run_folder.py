@@ -31,7 +31,9 @@ def claim(out: Path | None, name: str, overwrite: bool) -> Iterator[tuple[Path, 
         # Inside the folder, so that a second run finds it taken and a read-only one fails now.
         with TemporaryDirectory(prefix="unfinished-", dir=folder) as draft:
             yield folder, Path(draft)
-            (folder / NEW_TILES_FILE).unlink(missing_ok=True)  # Not every run writes one.
+            for optional in (NEW_TILES_FILE, MODEL_FILE):  # Not every run writes these.
+                if not Path(draft, optional).exists():
+                    (folder / optional).unlink(missing_ok=True)
             for path in Path(draft).iterdir():
                 path.replace(folder / path.name)
     finally:
@@ -62,6 +64,8 @@ def _chosen_folder(out: Path, overwrite: bool) -> Path:
 def model_path(folder: Path) -> Path:
     """The model in a run's folder or in a payload's, once its format is known to be ours."""
     if not (folder / MODEL_FILE).is_file():
+        if (folder / SUMMARY_FILE).is_file() and read_summary(folder).get("accuracy", 0) is None:
+            raise InputError(f"{folder} has no model: its run was timing-only, or closed no round.")
         raise InputError(f"{folder} is not a run's folder: it has no {MODEL_FILE}.")
     if (folder / SUMMARY_FILE).is_file():
         read_summary(folder)

@@ -17,6 +17,7 @@ from flycube_tools.progress import say, show_progress
 from flycube_tools.report import render_report
 from flycube_tools.result import RunResult
 from flycube_tools.run_folder import MISSION_FILE, MODEL_FILE, REPORT_FILE, SUMMARY_FILE
+from flycube_tools.timing_only import Footprint, TimedWorkload, footprint_of
 from flycube_tools.workload import Workload
 
 _UNSHOWN = nullcontext(lambda logbook: None)
@@ -26,29 +27,49 @@ class ReplicasDiffer(RuntimeError):
     """Nodes ended a mission with different models, which is a fault of the flight code."""
 
 
-def run_mission(mission: Mission, world: World | None = None, quiet: bool = False) -> RunResult:
-    """`world` is the mission's own, if the caller has built it already."""
+def run_mission(
+    mission: Mission,
+    world: World | None = None,
+    quiet: bool = False,
+    footprint: Footprint | None = None,
+) -> RunResult:
+    """`world` is the mission's own, if the caller has built it already.
+
+    A timing-only run needs `timing_only.footprint_of(mission)`: the model's sizes and costs, and
+    each satellite's count of tiles. That loads the data and PyTorch once in a process for each
+    `footprint_key(mission)`, which ignores orbits, algorithm and codec. To spare worker processes
+    even that, measure it once, pickle it, and pass it as `footprint`.
+
+    The result's `accuracy` is None if the run was timing-only, or stopped before any round closed.
+    """
     started_s = time.monotonic()
     world = world or build_world(mission)
-    workload = Workload.prepare(mission)
+    real = None if mission.timing_only else Workload.prepare(mission)
+    workload = real or TimedWorkload(mission, world, footprint or footprint_of(mission))
     if not quiet:
         say(f"Flying {mission.name} at {mission.fidelity} fidelity. Data: {workload.source}.")
     with _UNSHOWN if quiet else show_progress(planned_rounds(mission)) as update:
-        logbook = Logbook(workload.score_round, update, mission.score_every)
-        if mission.fidelity == "hardware":
-            outcome = hardware.fly_mission(mission, workload, logbook)
+        score = real.score_round if real else None
+        logbook = Logbook(score, update, mission.score_every, keeps_model=mission.stop_at_limit)
+        if real and mission.fidelity == "hardware":
+            outcome = hardware.fly_mission(mission, real, logbook)
         else:
             outcome = virtual_time.fly_mission(mission, workload, logbook, world)
-    weights = agreed_model(outcome.models)
+    weights: Weights = {}
+    if real and outcome.finished:
+        weights = agreed_model(outcome.models)
+    elif real and logbook.last_model:
+        weights = real.recalibrated(logbook.last_model)
     return RunResult(
         mission,
         workload,
         logbook,
         weights,
-        accuracy=workload.score(weights),
+        accuracy=real.score(weights) if real and weights else None,
         mission_time_s=outcome.mission_time_s,
         wall_time_s=time.monotonic() - started_s,
         world=world,
+        finished=outcome.finished,
     )
 
 
@@ -66,9 +87,10 @@ def agreed_model(models: Mapping[int, Weights]) -> Weights:
 
 
 def write_run(result: RunResult, folder: Path) -> None:
-    result.workload.save(folder / MODEL_FILE, result.weights)
-    if result.workload.new_tiles:
-        result.workload.save_new_tiles(folder, result.workload.new_tiles)
+    if isinstance(workload := result.workload, Workload) and result.weights:
+        workload.save(folder / MODEL_FILE, result.weights)
+        if workload.new_tiles:
+            workload.save_new_tiles(folder, workload.new_tiles)
     for name, text in (
         (MISSION_FILE, mission_toml(result.mission)),
         (SUMMARY_FILE, json.dumps(result.summary(), indent=2) + "\n"),

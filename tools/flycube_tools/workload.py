@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from flycube_payload import algorithms, trained
-from flycube_payload.data import Dataset, Split, Tiles, open_dataset, split
+from flycube_payload.data import Dataset, Split, Task, Tiles, open_dataset, split
 from flycube_payload.errors import InputError
 from flycube_payload.inference import OnBoardLabeller, new_tiles_folder
 from flycube_payload.learners import recalibrated
@@ -40,6 +40,8 @@ class Workload:
     @classmethod
     def prepare(cls, mission: Mission, on_board: bool = False) -> "Workload":
         """`on_board` is for a process that is one node, and may hold only that node's tiles."""
+        if on_board and mission.timing_only:
+            raise InputError("timing_only is for `flycube run`. A payload learns for real.")
         if mission.data.new_tiles and not on_board:
             _check_new_tiles(mission)
         dataset = open_with_progress(mission.dataset, mission)
@@ -62,16 +64,7 @@ class Workload:
 
     @cached_property
     def mission_id(self) -> str:
-        """A digest of what the nodes must agree on. Paths and ports may differ between them."""
-        plan = self.mission.model_dump_json(
-            include=set(Plan.model_fields),
-            exclude={
-                "data": _LOCAL_DATA_KEYS,
-                "features": OUTSIDE_MISSION_ID,
-                "orbits": self.mission.orbits.path_keys,
-            },
-        )
-        return hashlib.sha256(f"{plan}{self.dataset.task}".encode()).hexdigest()[:6]
+        return mission_id(self.mission, self.dataset.task)
 
     @cached_property
     def _flown_plan(self) -> Plan:
@@ -126,6 +119,19 @@ class Workload:
 
     def save(self, path: Path, weights: Weights) -> None:
         trained.save_model(path, weights, self.mission, self.dataset.task, self.synthetic)
+
+
+def mission_id(mission: Mission, task: Task) -> str:
+    """A digest of what the nodes must agree on. Paths and ports may differ between them."""
+    plan = mission.model_dump_json(
+        include=Plan.model_fields.keys() - {"timing_only"},
+        exclude={
+            "data": _LOCAL_DATA_KEYS,
+            "features": OUTSIDE_MISSION_ID,
+            "orbits": mission.orbits.path_keys,
+        },
+    )
+    return hashlib.sha256(f"{plan}{task}".encode()).hexdigest()[:6]
 
 
 def load_weights(path: Path) -> Weights:

@@ -7,7 +7,6 @@ In the first exchange each layer normalises by its local batch, which hides how 
 tiles differ from all later layers. In further ones it normalises by the last agreed statistics.
 """
 
-import zlib
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
@@ -15,7 +14,7 @@ from functools import partial
 import msgpack
 import numpy as np
 
-from flycube_payload.aggregate import Vector
+from flycube_payload.aggregate import Vector, checksum
 from flycube_payload.algorithms import calls
 from flycube_payload.algorithms.patience import Patience, wait_anew
 from flycube_payload.compute import Work
@@ -42,9 +41,9 @@ async def agree(node: Node, plan: Plan, learner: Learner, vector: Vector) -> Wei
     """The mission's final weights. A model without buffers costs nothing here."""
     if not isinstance(learner, BufferedLearner) or not learner.buffers():
         return learner.weights(vector)
-    checksum = await node.compute("encode", Work(len(vector)), lambda: zlib.crc32(vector.data))
+    digest = await node.compute("encode", Work(len(vector)), partial(checksum, vector))
     tiles = learner.samples if node.id in _measurers(plan) else 0
-    party = _Party(node, plan, learner, tiles, vector, checksum)
+    party = _Party(node, plan, learner, tiles, vector, digest)
     await (party.serve() if node.id == plan.server_id else party.report())
     return {**learner.weights(vector), **(party.agreed or {})}
 

@@ -23,7 +23,7 @@ async def run(node: Node, plan: Plan, learner: Learner) -> Vector:
         work = ClientUpdate(settings.min_steps, plan.training.local_steps, settings.proximal_mu)
         return await take_part(node, plan, learner, work)
     server = await Server.restore(node, plan, learner)
-    buffer = await Buffer.restore(node, learner.size)
+    buffer = await Buffer.restore(node, learner)
     await server.start_all()
     while not server.is_done:
         sender, version, update = await server.next_upload()

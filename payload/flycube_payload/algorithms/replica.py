@@ -10,6 +10,7 @@ from flycube_payload.codecs.wire import MAX_UPDATE_NORM
 from flycube_payload.compute import Work
 from flycube_payload.errors import InputError
 from flycube_payload.learners import Learner
+from flycube_payload.learners.hollow import vector_shape
 from flycube_payload.node import Checkpoint, Node
 
 
@@ -28,7 +29,8 @@ class Replica:
     async def restore(cls, node: Node, name: str, learner: Learner, codec: Codec) -> "Replica":
         """The last saved copy, or the mission's first model."""
         if (saved := node.restore_bytes(name)) is not None:
-            return cls(node, name, codec, np.frombuffer(saved, np.float32).copy())
+            vector = np.frombuffer(saved, np.float32).reshape(vector_shape(learner))
+            return cls(node, name, codec, vector.copy())
         return cls(node, name, codec, await first_model(node, learner))
 
     def save(self, step: Checkpoint) -> None:

@@ -6,14 +6,13 @@ Nothing reaches the store until a `save_` method is given a checkpoint.
 """
 
 import struct
-import zlib
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
 import numpy as np
 
-from flycube_payload.aggregate import Pieces, Vector, add_into, pieces_of
+from flycube_payload.aggregate import VALUE_BYTES, Pieces, Vector, add_into, checksum, pieces_of
 from flycube_payload.algorithms.replica import first_model
 from flycube_payload.algorithms.stored_vector import StoredVector
 from flycube_payload.codecs import DecodingFailure, DeltaCodec
@@ -21,6 +20,7 @@ from flycube_payload.codecs.wire import MAX_NORM, MAX_UPDATE_NORM, check_range
 from flycube_payload.compute import Work
 from flycube_payload.errors import InputError
 from flycube_payload.learners import Learner
+from flycube_payload.learners.hollow import vector_shape
 from flycube_payload.node import Checkpoint, Node
 
 #: Of an update's header, and of the state in the store.
@@ -81,7 +81,7 @@ class SharedModel:
                 raise InputError(
                     f"The stored model has format {saved[0]}; this release reads {FORMAT_VERSION}."
                 )
-            model = cls(node, np.empty(learner.size, np.float32))
+            model = cls(node, np.empty(vector_shape(learner), np.float32))
             _, model.round, model._digest = saved
             await model._base.copy_to(model.vector)
         else:
@@ -137,7 +137,5 @@ class SharedModel:
         step.save("shared", (FORMAT_VERSION, self.round, self._digest))
 
     async def _take_digest(self) -> None:
-        work = Work(flops=self.vector.nbytes)
-        self._digest = await self._node.compute(
-            "encode", work, lambda: zlib.crc32(self.vector.data)
-        )
+        work = Work(flops=VALUE_BYTES * len(self.vector))
+        self._digest = await self._node.compute("encode", work, partial(checksum, self.vector))

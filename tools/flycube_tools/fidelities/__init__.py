@@ -16,6 +16,8 @@ class Outcome:
 
     mission_time_s: float
     models: Mapping[int, Weights]
+    #: False if `stop_at_limit` ended the run.
+    finished: bool = True
 
 
 def out_of_time(mission: Mission, logbook: Logbook, finished: Collection[int]) -> InputError:

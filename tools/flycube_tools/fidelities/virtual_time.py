@@ -1,19 +1,22 @@
 """The `emulated` and `modelled` fidelities: every node in one process, in virtual time."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from typing import Literal
 
 from flycube_hil.flight import Flight, Network, make_network
 from flycube_hil.orbit_geometry import geometry_of
 from flycube_hil.power_supply import PowerSupply
+from flycube_payload.algorithms.ground.passes import PlanEnded
 from flycube_payload.compute import ChargedComputer
 from flycube_payload.errors import InputError
-from flycube_payload.node import Observer, Weights
+from flycube_payload.node import Node, Observer, Weights
 from flycube_payload.orbits.world import World
 from flycube_tools.fidelities import Outcome, out_of_time
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
 from flycube_tools.mission_power import checked_outlooks
+from flycube_tools.timing_only import TimedWorkload
 from flycube_tools.units import duration_text
 from flycube_tools.workload import Workload
 
@@ -53,7 +56,7 @@ class _LoggingObserver(Observer):
 
 
 def fly_mission(
-    mission: Mission, workload: Workload, logbook: Logbook, world: World | None
+    mission: Mission, workload: Workload | TimedWorkload, logbook: Logbook, world: World | None
 ) -> Outcome:
     kind: Literal["emulated", "modelled", "paper"] = (
         "modelled" if mission.fidelity == "modelled" else "emulated"
@@ -64,6 +67,17 @@ def fly_mission(
         contacts, geometry = world.contacts, geometry_of(world)
         kind = "paper" if mission.orbits.profile == "paper" else kind
     outlooks = checked_outlooks(mission, world)
+
+    async def fly(node: Node) -> Weights:
+        try:
+            return await workload.fly(node)
+        except PlanEnded:
+            if not mission.stop_at_limit:
+                raise
+        flight.stop()
+        never: asyncio.Future[Weights] = asyncio.get_running_loop().create_future()
+        return await never
+
     with make_network(
         kind, mission.node_ids, link, mission.seed, contacts, geometry, mission.dead
     ) as network:
@@ -71,9 +85,9 @@ def fly_mission(
         supply = PowerSupply(
             network, mission.power, mission.power_profile, mission.compute_profile, outlooks
         )
-        flight = Flight(
+        flight: Flight[Weights] = Flight(
             network,
-            workload.fly,
+            fly,
             mission_id=workload.mission_id,
             contacts=contacts,
             relays=mission.orbits.relay,
@@ -88,11 +102,16 @@ def fly_mission(
         while (left_s := mission.time_limit_s - observer.catch_up()) > 1e-6:
             # Longer steps as time goes on, or months of waiting would be mostly progress reports.
             if flight.run(min(left_s, max(_PROGRESS_INTERVAL_S, flight.now_s() / 500))):
-                logbook.batteries = supply.histories()
-                return Outcome(observer.catch_up(), flight.results)
+                break
             if world and flight.now_s() > world.horizon_s + _AFTER_PLAN_S:
+                if mission.stop_at_limit:
+                    break
                 raise InputError(
                     f"The contact plan ended after {duration_text(world.horizon_s)}, with "
                     f"{len(logbook.closings_s)} rounds closed. Raise orbits.hours."
                 )
-        raise out_of_time(mission, logbook, [*flight.results, *mission.dead])
+        finished = len(flight.results) == len(flight.living)
+        if not (finished or mission.stop_at_limit):
+            raise out_of_time(mission, logbook, [*flight.results, *mission.dead])
+        logbook.batteries = supply.histories()
+        return Outcome(observer.catch_up(), flight.results, finished)

@@ -33,8 +33,8 @@ _MODES = {
 def figures(result: RunResult) -> dict[str, Figure]:
     unit = time_unit(result.mission_time_s)
     return (
-        {
-            "accuracy": _accuracy(result, unit),
+        ({} if result.accuracy is None else {"accuracy": _accuracy(result, unit)})
+        | {
             "timeline": _timeline(result, unit),
             "durations": _durations(result),
             "bytes": _bytes(result),

@@ -9,21 +9,23 @@ from flycube_payload.algorithms.ground.server import Server
 from flycube_payload.algorithms.shared_model import Update
 from flycube_payload.algorithms.stored_vector import StoredVector
 from flycube_payload.compute import Work
+from flycube_payload.learners import Learner
+from flycube_payload.learners.hollow import vector_shape
 from flycube_payload.node import Checkpoint, Node
 
 
 class Buffer:
-    def __init__(self, node: Node, size: int) -> None:
+    def __init__(self, node: Node, learner: Learner) -> None:
         self._node = node
-        self._sum = np.zeros(size, np.float32)
+        self._sum = np.zeros(vector_shape(learner), np.float32)
         self._stored = StoredVector(node, "sum")
         self._is_saved = True
         self.senders: list[int]
         self.senders, self._tiles = node.restore("buffer", ([], 0))
 
     @classmethod
-    async def restore(cls, node: Node, size: int) -> "Buffer":
-        buffer = cls(node, size)
+    async def restore(cls, node: Node, learner: Learner) -> "Buffer":
+        buffer = cls(node, learner)
         if buffer.senders:
             await buffer._stored.copy_to(buffer._sum)
         return buffer

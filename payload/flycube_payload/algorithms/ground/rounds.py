@@ -13,7 +13,7 @@ from flycube_payload.plan import Plan
 
 async def serve_rounds(node: Node, plan: Plan, learner: Learner, timetable: Timetable) -> Vector:
     server = await Server.restore(node, plan, learner)
-    buffer = await Buffer.restore(node, learner.size)
+    buffer = await Buffer.restore(node, learner)
     selected = _Selected(node, plan, server)
     empty_rounds = 0
     while not server.is_done:
