@@ -40,6 +40,18 @@ def code_folders(plan: Plan) -> list[Path]:
     return _folders(*plan.own_code.values())
 
 
+def code_files(plan: Plan) -> dict[str, Path]:
+    """The user's modules, by their paths beside a copy of the mission. Not installed packages."""
+    found: dict[str, Path] = {}
+    for name in plan.own_code.values():
+        top = name.partition(":")[0].partition(".")[0]
+        for folder in _folders(name):
+            if files := [*folder.glob(f"{top}.py"), *folder.glob(f"{top}/**/*.py")]:
+                found |= {file.relative_to(folder).as_posix(): file for file in files}
+                break
+    return found
+
+
 def _folders(*names: str) -> list[Path]:
     vouched = [folder for name in names for folder in _trusted.get(name, ())]
     return list(dict.fromkeys([*vouched, Path.cwd()]))

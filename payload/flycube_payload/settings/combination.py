@@ -33,9 +33,25 @@ def check_combination(plan: "Plan") -> None:
         cause = f'algorithm.name = "{algorithm}"'
         _refuse_changes("algorithm", plan.algorithm, cause, "server_rate")
     _check_own_code(plan)
+    _check_flower(plan)
     plan.orbits.check(plan)
     plan.autoflsat.check(plan)
     plan.ground.check(plan)
+
+
+def _check_flower(plan: "Plan") -> None:
+    plan.flower.check(plan)
+    if plan.algorithm.name != "flower":
+        _refuse_changes("flower", plan.flower, "our algorithms", "use_codec", "accuracy_metric")
+        return
+    cause = 'algorithm.name = "flower", where the app decides'
+    _refuse_changes("data", plan.data, cause)
+    _refuse_changes("model", plan.model, cause)
+    _refuse_changes("algorithm", plan.algorithm, cause, "rounds")
+    keys = type(plan.training).model_fields.keys() - {"threads"}
+    _refuse_changes("training", plan.training, cause, *keys)
+    if not plan.flower.use_codec:
+        _refuse_changes("codec", plan.codec, "flower.use_codec = false")
 
 
 def _check_own_code(plan: "Plan") -> None:
@@ -46,8 +62,6 @@ def _check_own_code(plan: "Plan") -> None:
     if not names_code(plan.codec.name):
         _refuse_changes("codec", plan.codec, codec, "options", "expected_bits")
         return
-    _refuse_changes("codec", plan.codec, codec, "bits", "reach_sigmas")
-    _refuse_changes("codec", plan.codec, codec, "density", "downlink_density")
     if plan.algorithm.name == "alone":
         raise InputError(f"{codec} codes deltas, and {algorithm} exchanges none.")
     if plan.algorithm.name == "autoflsat" and plan.training.learner == "closed-form":

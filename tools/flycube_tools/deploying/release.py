@@ -19,6 +19,7 @@ from flycube_payload.closed_form import pretrained
 from flycube_payload.data import Tiles, split
 from flycube_payload.errors import InputError
 from flycube_payload.link.keys import read_key
+from flycube_payload.own_code import code_files
 from flycube_payload.plan import GROUND_ID
 from flycube_tools.deploying.shares import tile_files
 from flycube_tools.mission import Mission
@@ -83,9 +84,7 @@ class Release:
             settings["data"] |= {"partition": "by-folder", "classes": list(dataset.classes)}
         if mission.data.new_tiles:
             settings["data"]["new_tiles"] = "../../new_tiles"
-        attachments = _attach(mission, settings)
-        for code_name in mission.own_code.values():
-            attachments |= _own_module(code_name, Path(source).parent)
+        attachments = _attach(mission, settings) | code_files(mission)
         workload = Workload(validated(settings, source), dataset, split(dataset, mission))
         stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
         name = f"{metadata.version('flycube')}-{stamp}"
@@ -179,15 +178,6 @@ def _attach(mission: Mission, settings: dict[str, Any]) -> dict[str, Path]:
             settings[table][key] = f"{key}/{path.name}"
             attachments[settings[table][key]] = path
     return attachments
-
-
-def _own_module(name: str, folder: Path) -> dict[str, Path]:
-    """The user's module, if it lies where `flycube run` would look. Else the Pi must have it."""
-    top = name.partition(":")[0].partition(".")[0]
-    for place in (folder, Path.cwd()):
-        if files := [*place.glob(f"{top}.py"), *place.glob(f"{top}/**/*.py")]:
-            return {file.relative_to(place).as_posix(): file for file in files}
-    return {}
 
 
 def _code() -> Iterator[tuple[str, bytes]]:

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from flycube_payload.errors import InputError
 from flycube_payload.node import Weights
+from flycube_payload.own_code import code_files
 from flycube_tools.fidelities import Outcome, out_of_time
 from flycube_tools.journal import Event, JournalReader, round_path
 from flycube_tools.logbook import Logbook
@@ -60,6 +61,9 @@ def fly_mission(mission: Mission, workload: Workload, logbook: Logbook) -> Outco
     _check_wiring(mission)
     with TemporaryDirectory(prefix="flycube-") as scratch, ExitStack() as running:
         Path(scratch, MISSION_FILE).write_text(mission_toml(mission), encoding="utf-8")
+        for name, path in code_files(mission).items():
+            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(scratch, name).write_bytes(path.read_bytes())
         nodes = []
         for node_id in mission.node_ids:
             nodes.append(_NodeProcess(node_id, mission, Path(scratch)))
