@@ -17,9 +17,10 @@ from flycube_tools.power import profiles as power_profiles
 from flycube_tools.settings_errors import explain, suggest
 
 _BUNDLED = Path(__file__).with_name("missions")
-_PATH_KEYS = (
+PATH_KEYS = (
     "dataset",
     "data.new_tiles",
+    "flower.app",
     "hardware.keys",
     "compute",
     "orbits.file",
@@ -38,7 +39,7 @@ def bundled_missions() -> dict[str, Path]:
 
 def load_mission(source: str, overrides: Iterable[str] = (), data: Path | None = None) -> Mission:
     """Read a file or a bundled mission, then apply each KEY=VALUE and the path of the data."""
-    path = _find(source)
+    path = find_mission(source)
     return _completed(_read(path), source, path.parent, map(_parsed, overrides), data)
 
 
@@ -46,7 +47,7 @@ def load_with_values(source: str | dict[str, Any], values: dict[str, Any]) -> Mi
     """`load_mission` for a program: the source may be settings, and overrides are not text."""
     if isinstance(source, dict):
         return _completed(source, "that was given", Path.cwd(), values.items())
-    path = _find(source)
+    path = find_mission(source)
     return _completed(_read(path), source, path.parent, values.items())
 
 
@@ -61,14 +62,15 @@ def _completed(
     changes: Iterable[tuple[str, object]],
     data: Path | None = None,
 ) -> Mission:
-    _anchor_paths(settings, folder)
+    anchor_paths(settings, folder)
     for key, value in changes:
         _set(settings, key, value)
     if data is not None:
         settings["dataset"] = str(data)
-    _anchor_paths(settings, Path.cwd())
+    anchor_paths(settings, Path.cwd())
     mission = validated(settings, source)
     trust_plan(mission, folder)  # The user chose this mission, and so the code it names.
+    mission.flower.trust()
     return mission
 
 
@@ -84,7 +86,7 @@ def mission_toml(mission: Mission) -> str:
     return tomli_w.dumps(mission.model_dump(mode="json", exclude_none=True))
 
 
-def _find(source: str) -> Path:
+def find_mission(source: str) -> Path:
     bundled = bundled_missions()
     if Path(source).is_file():
         return Path(source)
@@ -128,8 +130,8 @@ def _set(settings: dict[str, Any], key: str, value: object) -> None:
     settings[name] = value
 
 
-def _anchor_paths(settings: dict[str, Any], folder: Path) -> None:
-    for key in _PATH_KEYS:
+def anchor_paths(settings: dict[str, Any], folder: Path) -> None:
+    for key in PATH_KEYS:
         table_name, _, name = key.rpartition(".")
         table = settings.get(table_name) if table_name else settings
         if isinstance(table, dict) and isinstance(table.get(name), str):
