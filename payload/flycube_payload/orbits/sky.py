@@ -61,7 +61,7 @@ class Sky:
             start = orbits.start or DEFAULT_START - timedelta(seconds=round(age_s))
         ephemeris = Ephemeris(satellites, start, orbits.hours * 3600)
         _check_elements(ephemeris)
-        return cls(ephemeris, _stations(orbits) if plan.ground_station else (), orbits)
+        return cls(ephemeris, stations_of(orbits) if plan.ground_station else (), orbits)
 
     def positions_km(self, times_s: Floats) -> Floats:
         """By axis, satellite and time."""
@@ -159,7 +159,7 @@ def _check_elements(ephemeris: Ephemeris) -> None:
         )
 
 
-def _stations(orbits: OrbitSettings) -> Sequence[Station]:
+def stations_of(orbits: OrbitSettings) -> Sequence[Station]:
     if isinstance(orbits.stations, int):
         return PAPER_STATIONS[: orbits.stations]
     if isinstance(orbits.stations, Path):
