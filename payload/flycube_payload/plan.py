@@ -10,6 +10,7 @@ from flycube_payload.settings.combination import check_combination
 from flycube_payload.settings.data import DataSettings
 from flycube_payload.settings.exchange import AlgorithmSettings, CodecSettings
 from flycube_payload.settings.features import FeatureSettings
+from flycube_payload.settings.flower import FlowerSettings
 from flycube_payload.settings.ground_rounds import GroundRoundSettings
 from flycube_payload.settings.orbits import OrbitSettings
 from flycube_payload.settings.own_code import names_code
@@ -38,6 +39,7 @@ class Plan(Section):
     orbits: OrbitSettings = OrbitSettings()
     ground: GroundRoundSettings = GroundRoundSettings()
     autoflsat: AutoFLSatSettings = AutoFLSatSettings()
+    flower: FlowerSettings = FlowerSettings()
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:

@@ -161,7 +161,7 @@ def emulate(
 def bench(
     name: Annotated[str, typer.Argument(help=", ".join(BENCHMARKS))],
     seed: Annotated[int, typer.Option(help="Varies the inputs and the losses.")] = 0,
-    data: Annotated[Path | None, typer.Option(help="For memory: tiles to use.")] = None,
+    data: Annotated[Path | None, typer.Option(help="For memory and flower: the data.")] = None,
     out: Annotated[Path | None, typer.Option(help="For payload: the profile to write.")] = None,
     as_json: AsJson = False,
 ) -> None:

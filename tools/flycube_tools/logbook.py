@@ -30,7 +30,7 @@ class Logbook:
 
     def __init__(
         self,
-        score: Callable[[Weights], float] | None,
+        score: Callable[[Weights], float | None] | None,
         on_change: Callable[["Logbook"], None] = lambda logbook: None,
         score_every: int = 1,
         keeps_model: bool = False,

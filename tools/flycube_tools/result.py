@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from rich.filesize import decimal
 
-from flycube_payload import closed_form
+from flycube_payload import closed_form, flower
 from flycube_payload.algorithms import planned_rounds
 from flycube_payload.node import Weights
 from flycube_payload.orbits.world import World
@@ -38,20 +38,30 @@ class RunResult:
 
     @property
     def held_out_samples(self) -> int | None:
-        return len(self.workload.held_out) if isinstance(self.workload, Workload) else None
+        if not isinstance(self.workload, Workload) or self.mission.algorithm.name == "flower":
+            return None
+        return len(self.workload.held_out)
 
     def sending(self, node_id: int) -> Spans:
         return as_spans(self.logbook.sending[node_id], self.mission_time_s)
 
     def computing(self, node_id: int, activity: str | None = None) -> Spans:
         """One activity, or all of them."""
-        pairs = [
-            pair
-            for (owner, name), held in self.logbook.computing.items()
-            if owner == node_id and activity in (name, None)
-            for pair in held
-        ]
+        names = self._activities.get(node_id, []) if activity is None else [activity]
+        pairs = [pair for name in names for pair in self.logbook.computing.get((node_id, name), ())]
         return as_spans(pairs, self.mission_time_s)
+
+    @cached_property
+    def _activities(self) -> dict[int, list[str]]:
+        names: dict[int, list[str]] = {}
+        for node_id, name in self.logbook.computing:
+            names.setdefault(node_id, []).append(name)
+        return names
+
+    @cached_property
+    def _busy(self) -> dict[int, tuple[Spans, Spans]]:
+        """Each living satellite's sending and computing."""
+        return {node: (self.sending(node), self.computing(node)) for node in self.living_satellites}
 
     @property
     def living_satellites(self) -> list[int]:
@@ -62,7 +72,7 @@ class RunResult:
         return self.mission.power_profile
 
     def _modes_s(self, node_id: int, until_s: float) -> dict[str, float]:
-        sending, computing = self.sending(node_id), self.computing(node_id)
+        sending, computing = self._busy[node_id]
         return time_in_modes_s(sending.clip(max=until_s), computing.clip(max=until_s), until_s)
 
     @cached_property
@@ -105,7 +115,7 @@ class RunResult:
         ends_s = np.array([closed.mission_time_s for closed in self.logbook.rounds], dtype=float)
         total_mj = np.zeros(len(ends_s))
         for node in self.living_satellites:
-            times_s = time_in_modes_until_s(self.sending(node), self.computing(node), ends_s)
+            times_s = time_in_modes_until_s(*self._busy[node], ends_s)
             total_mj += sum(self.power.draw_mw[mode] * times_s[mode] for mode in MODES)
         return list(map(float, total_mj / 3.6e6 / len(self.living_satellites)))
 
@@ -127,6 +137,8 @@ class RunResult:
             lines.append("The tiles are synthetic, so the accuracy says nothing about real images.")
         if self.mission.training.learner == "closed-form":
             lines += closed_form.assumptions(self.mission)
+        if self.mission.flower.app:
+            lines += flower.assumptions(self.mission)
         if self.mission.algorithm.name == "alone":
             lines.append("This is the baseline: one satellite trained alone, on its own tiles.")
         if self.mission.fidelity == "hardware":
@@ -158,8 +170,16 @@ class RunResult:
 
     def headline(self) -> str:
         if self.accuracy is None:
-            kind = "timing only" if self.mission.timing_only else "no model"
+            kind = (
+                "timing only"
+                if self.mission.timing_only
+                else "no accuracy"
+                if self.weights
+                else "no model"
+            )
             outcome = f"{kind}, {len(self.logbook.closings_s):,} rounds closed"
+        elif self.held_out_samples is None:
+            outcome = f"{self.accuracy:.1%} accuracy by the Flower app's own evaluation"
         else:
             outcome = (
                 f"{self.accuracy:.1%} accuracy on {self.held_out_samples:,} held-out "

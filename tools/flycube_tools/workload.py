@@ -42,6 +42,10 @@ class Workload:
         """`on_board` is for a process that is one node, and may hold only that node's tiles."""
         if on_board and mission.timing_only:
             raise InputError("timing_only is for `flycube run`. A payload learns for real.")
+        if mission.algorithm.name == "flower":
+            from flycube_tools.flower_workload import FlowerWorkload
+
+            return FlowerWorkload.of(mission, on_board)
         if mission.data.new_tiles and not on_board:
             _check_new_tiles(mission)
         dataset = open_with_progress(mission.dataset, mission)
@@ -68,7 +72,8 @@ class Workload:
 
     @cached_property
     def _flown_plan(self) -> Plan:
-        mission = self.mission
+        flower = self.mission.flower.reading(self.mission.dataset)
+        mission = self.mission.model_copy(update={"flower": flower})
         if mission.power.generation_w is None:
             return mission
         return allowing_for_pauses(mission, build_world(mission))
@@ -105,10 +110,10 @@ class Workload:
         draft.write_text(json.dumps(document, indent=2, sort_keys=True) + "\n", encoding="utf-8")
         draft.replace(folder / NEW_TILES_FILE)
 
-    def score(self, weights: Weights) -> float:
+    def score(self, weights: Weights) -> float | None:
         return trained.accuracy(self.mission, self.dataset.task, weights, self.held_out)
 
-    def score_round(self, weights: Weights) -> float:
+    def score_round(self, weights: Weights) -> float | None:
         return self.score(self.recalibrated(weights))
 
     def recalibrated(self, weights: Weights) -> Weights:
@@ -128,6 +133,7 @@ def mission_id(mission: Mission, task: Task) -> str:
         exclude={
             "data": _LOCAL_DATA_KEYS,
             "features": OUTSIDE_MISSION_ID,
+            "flower": {"app"},
             "orbits": mission.orbits.path_keys,
         },
     )
@@ -141,6 +147,8 @@ def load_weights(path: Path) -> Weights:
 def evaluate_model(path: Path, data: Path) -> tuple[float, int]:
     """A saved model's accuracy on all of `data`, and the number of tiles."""
     model = trained.load_model(path)
+    if model.plan.algorithm.name == "flower":
+        raise InputError(f"{path} is a Flower app's model. Only that app knows its network.")
     height, width, _ = model.task.shape
     settings = DataSettings(tile_px=width if width == height else 0)
     dataset = open_with_progress(data, Plan(data=settings))

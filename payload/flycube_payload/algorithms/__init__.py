@@ -41,6 +41,14 @@ async def fly(node: Node, plan: Plan, task: Task, tiles: Tiles | None) -> Weight
 
     The node that sends the result returns once it is delivered, or its wait has timed out.
     """
+    if plan.algorithm.name == "flower":
+        from flycube_payload.flower import mission
+
+        return await mission.fly(node, plan)
+    if plan.training.learner == "flower":
+        from flycube_payload.flower.learner import FlowerLearner
+
+        return await fly_learner(node, plan, FlowerLearner(plan, task, tiles, node.id))
     if plan.training.learner == "closed-form":
         from flycube_payload import closed_form
 
@@ -66,6 +74,10 @@ async def fly_learner(node: Node, plan: Plan, learner: Learner) -> Weights:
 
 def planned_rounds(plan: Plan) -> int:
     """The number that the last call of `Observer.round_closed` will carry."""
+    if plan.algorithm.name == "flower":
+        from flycube_payload.flower import mission
+
+        return mission.planned_rounds(plan)
     if plan.training.learner == "closed-form":
         from flycube_payload import closed_form
 

@@ -85,7 +85,8 @@ def recalibrated(plan: Plan, task: Task, weights: Weights, tiles: Tiles) -> Weig
     Until a mission ends, a node's own statistics are stale, and a station has none.
     """
     # A closed-form model's backbone is frozen, BatchNorm included.
-    if plan.training.learner != "sgd" or not any(name.endswith(VARIANCE) for name in weights):
+    is_frozen = plan.training.learner == "closed-form"
+    if is_frozen or not any(name.endswith(VARIANCE) for name in weights):
         return weights
     from flycube_payload.models import statistics  # Loads PyTorch.
     from flycube_payload.models.network import Network

@@ -17,6 +17,7 @@ ALGORITHM_NAMES = (
     "fedbuff-sat",
     "fedsat",
     "autoflsat",
+    "flower",
 )
 CODEC_NAMES = ("lattice", "fp32", "sparse")
 _SPARSE_ENTRY_BYTES = 2

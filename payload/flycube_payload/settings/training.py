@@ -25,7 +25,7 @@ class ModelSettings(Section):
 
 
 class TrainingSettings(Section):
-    learner: Literal["sgd", "closed-form"] = Field(
+    learner: Literal["sgd", "closed-form", "flower"] = Field(
         default="sgd", description="What a satellite computes."
     )
     local_steps: int = Field(

@@ -10,6 +10,7 @@ BENCHMARKS = (
     "aggregate",
     "archive",
     "emulator",
+    "flower",
     "link",
     "memory",
     "overhead",
