@@ -40,7 +40,7 @@ def bundled_missions() -> dict[str, Path]:
 def load_mission(source: str, overrides: Iterable[str] = (), data: Path | None = None) -> Mission:
     """Read a file or a bundled mission, then apply each KEY=VALUE and the path of the data."""
     path = find_mission(source)
-    return _completed(_read(path), source, path.parent, map(_parsed, overrides), data)
+    return _completed(_read(path), source, path.parent, map(parse_override, overrides), data)
 
 
 def load_with_values(source: str | dict[str, Any], values: dict[str, Any]) -> Mission:
@@ -111,7 +111,7 @@ def _not_empty(settings: dict[str, Any], origin: str) -> dict[str, Any]:
     return settings
 
 
-def _parsed(override: str) -> tuple[str, object]:
+def parse_override(override: str) -> tuple[str, object]:
     key, equals, text = (part.strip() for part in override.partition("="))
     if not key or not equals:
         raise InputError(f"--set takes KEY=VALUE, such as link.loss=0.1, not {override!r}.")
