@@ -25,6 +25,7 @@ from flycube_tools.console import command as console_command
 from flycube_tools.deploying import command as deploy_command
 from flycube_tools.doctor import command as doctor_command
 from flycube_tools.power import command as power_command
+from flycube_tools.sweeps import command as sweep_command
 
 # Otherwise typer 0.20 loads rich for plain help too, and prints its markup escapes.
 typer.core.HAS_RICH = False
@@ -167,6 +168,7 @@ doctor_command.register(app)
 hil_command.register(app)
 orbit_commands.register(app)
 power_command.register(app)
+sweep_command.register(app)
 update_command.register(app)
 
 

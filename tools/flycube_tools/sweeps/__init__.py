@@ -1,0 +1,1 @@
+"""`flycube sweep`: a grid of missions, its workers, and its table and report."""

@@ -1,0 +1,73 @@
+"""Deals cells to workers, and replaces a worker that dies."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from typing import Protocol
+
+from flycube_tools.sweeps.cells import Cell, world_key
+from flycube_tools.sweeps.outcomes import Outcome
+
+_ATTEMPTS = 2
+
+
+class Worker(Protocol):
+    def fly(self, cell: Cell) -> Future[Outcome]:
+        """The future raises if the worker is lost."""
+
+    def stop(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Crew:
+    size: int
+    hire: Callable[[], Worker]
+
+
+def fly_cells(cells: Iterable[Cell], crew: Crew) -> Generator[tuple[Cell, Outcome], None, None]:
+    """A worker keeps to one world, and shares another's only when no new one is left."""
+    groups: dict[str, deque[Cell]] = {}
+    for cell in cells:
+        assert cell.mission is not None
+        groups.setdefault(world_key(cell.mission), deque()).append(cell)
+    # In the digests' order, large and small worlds are mixed, which steadies the time left.
+    unstarted = sorted(groups.values(), key=lambda group: group[0].key)
+    flying: dict[Future[Outcome], tuple[Worker, Cell, deque[Cell]]] = {}
+    workers: set[Worker] = set()
+    losses: Counter[str] = Counter()
+
+    def employ(worker: Worker | None, group: deque[Cell]) -> None:
+        group = group or (unstarted.pop() if unstarted else max(groups.values(), key=len))
+        if group:
+            workers.add(worker := worker or crew.hire())
+            cell = group.popleft()
+            flying[worker.fly(cell)] = worker, cell, group
+        elif worker:
+            dismiss(worker)
+
+    def dismiss(worker: Worker) -> None:
+        workers.remove(worker)
+        worker.stop()
+
+    try:
+        for _ in range(crew.size if groups else 0):
+            employ(None, deque())
+        while flying:
+            for future in wait(flying, return_when=FIRST_COMPLETED).done:
+                worker, cell, group = flying.pop(future)
+                if (error := future.exception()) is None:
+                    yield cell, future.result()
+                    employ(worker, group)
+                    continue
+                dismiss(worker)
+                losses[cell.key] += 1
+                if losses[cell.key] < _ATTEMPTS:
+                    group.appendleft(cell)
+                else:
+                    reason = f"Its worker died {_ATTEMPTS} times, perhaps for lack of memory."
+                    yield cell, Outcome("crashed", reason, traceback=str(error))
+                employ(None, group)
+    finally:
+        for worker in workers:
+            worker.stop()
