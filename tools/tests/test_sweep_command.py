@@ -1,0 +1,125 @@
+"""`flycube sweep` in real processes, and on a two-node Ray cluster on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from ipaddress import ip_address
+from pathlib import Path
+
+import psutil
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Finds workers through /proc.")
+
+PROFILE = 'format_version = 1\nname = "test"\ngflops = 1\nms_per_sample = 1\n'
+MISSION = """
+fidelity = "modelled"
+satellites = 2
+data = { synthetic_tiles = 60, tile_px = 16 }
+training.learner = "closed-form"
+algorithm.name = "merge"
+"""
+# The cells share a world, so they start in this order. A pipe holds up the one that reads it.
+SWEEP = """
+mission = "mission.toml"
+[axes]
+compute = ["a.toml", "b.toml", "c.toml", "d.toml"]
+"""
+
+
+def write_study(folder):
+    (folder / "mission.toml").write_text(MISSION)
+    (folder / "study.toml").write_text(SWEEP)
+    for name in "ab":
+        (folder / f"{name}.toml").write_text(PROFILE)
+    for name in "cd":
+        os.mkfifo(folder / f"{name}.toml")
+
+
+def reader_of(pipe, parent):
+    """Waits for a descendant to be held up by the pipe, which then becomes a profile."""
+    writer = pipe.open("w")
+    while True:
+        for process in psutil.Process(parent.pid).children(recursive=True):
+            with suppress(OSError):
+                if pipe in (fd.readlink() for fd in Path(f"/proc/{process.pid}/fd").iterdir()):
+                    draft = pipe.with_suffix(".new")
+                    draft.write_text(PROFILE)
+                    draft.replace(pipe)
+                    return process, writer
+
+
+def figures(output):
+    return [run | {"wall_time_s": 0} for run in json.loads(output)["runs"]]
+
+
+def kill_a_worker_then_the_sweep(flycube, workers_parent, *options):
+    """Returns the results of the resumed sweep."""
+    arguments = "sweep", "study.toml", "--json", *options
+    sweep = flycube.start(*arguments, "--jobs", 1)
+    worker, writer = reader_of(flycube.folder / "c.toml", workers_parent or sweep)
+    with writer:
+        worker.kill()
+    worker, writer = reader_of(flycube.folder / "d.toml", workers_parent or sweep)
+    with writer:
+        sweep.kill()
+        worker.wait(120)  # No worker outlives its sweep.
+    assert sweep.communicate(timeout=120)[1].count(": done.") == 3
+    output = flycube.succeeds(*arguments)
+    # The third cell's input has changed since, from a pipe to a file.
+    assert (json.loads(output)["reused"], json.loads(output)["counts"]) == (2, {"done": 4})
+    return figures(output)
+
+
+@pytest.fixture
+def cluster():
+    script = Path(__file__).with_name("sweep_cluster.py")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, script], text=True, **pipes) as process:
+        yield process, process.stdout.readline().strip()
+
+
+def test_kills_lose_no_finished_cell(flycube, tmp_path):
+    write_study(tmp_path)
+    runs = kill_a_worker_then_the_sweep(flycube, None)
+    assert all(run["accuracy"] > 0 for run in runs)
+    assert len((tmp_path / "runs/sweep-study/results.csv").read_text().splitlines()) == 5
+
+
+def test_a_ray_cluster_survives_kills_and_agrees_with_local(flycube, tmp_path, cluster):
+    head, address = cluster
+    write_study(tmp_path)
+    on_ray = kill_a_worker_then_the_sweep(flycube, head, "--ray", address)
+    assert on_ray == figures(flycube.succeeds("sweep", "study.toml", "--json", "--out", "here"))
+
+    processes = psutil.Process(head.pid).children(recursive=True)
+    names, hosts = [], set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            names.append(" ".join(process.cmdline()[:3]))
+            for link in process.net_connections():
+                hosts |= {end.ip.removeprefix("::ffff:") for end in (link.laddr, link.raddr) if end}
+    assert sum(name.partition(" ")[0].endswith("raylet") for name in names) == 2
+    assert not any("dashboard.py" in name for name in names)  # It would query cloud metadata.
+    assert hosts and all(ip_address(host).is_loopback for host in hosts), hosts
+
+
+def test_a_cell_that_cannot_work_is_a_result(flycube, tmp_path):
+    (tmp_path / "far.toml").write_text(
+        'mission = "autoflsat"\n[settings]\norbits.planes = 2\n[axes]\nsatellites = [4, 5]'
+    )
+    hidden, uneven = json.loads(flycube.succeeds("sweep", "far.toml", "--json"))["runs"]
+    assert hidden["status"] == uneven["status"] == "cannot work"
+    assert "closed rings" in hidden["reason"] and "planes" in uneven["reason"]
+    assert "closed rings" in (tmp_path / "runs/sweep-far/report.html").read_text()
+
+
+def test_an_absent_cluster_is_named(flycube, tmp_path):
+    write_study(tmp_path)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # Held, and not listening.
+        address = f"127.0.0.1:{ours.getsockname()[1]}"
+        assert "No Ray cluster answers" in flycube.fails("sweep", "study.toml", "--ray", address)
