@@ -59,6 +59,14 @@ class VirtualLoop(_LoopBase):  # type: ignore[misc]
         """A timer that cannot be cancelled, at a third of the cost of `call_at`."""
         heappush(self._events, (when_s, next(self._order), callback))
 
+    def skip(self, delay_s: float) -> bool:
+        """Move the clock on, if the calling task could sleep so long with nothing else running."""
+        until_s, task = self.now_s + max(delay_s, 0), asyncio.current_task(self)
+        if (self._events and self._events[0][0] <= until_s) or not task or task.cancelling():
+            return False
+        self.now_s = until_s
+        return True
+
     def run(self, main: Coroutine[Any, Any, Result]) -> Result:
         """Advance until `main` ends. Other tasks pause, and go on in the next call."""
         task = self.create_task(main)
@@ -114,16 +122,20 @@ class VirtualLoop(_LoopBase):  # type: ignore[misc]
         self, when: float, callback: Callable[..., object], *args: Any, context: Any = None
     ) -> _Call:
         call = _Call(callback, args, context)
-        self.schedule(when, call)
+        heappush(self._events, (when, next(self._order), call))
         return call
 
     def call_later(
         self, delay: float, callback: Callable[..., object], *args: Any, context: Any = None
     ) -> _Call:
-        return self.call_at(self.now_s + max(delay, 0), callback, *args, context=context)
+        call = _Call(callback, args, context)
+        heappush(self._events, (self.now_s + max(delay, 0), next(self._order), call))
+        return call
 
     def call_soon(self, callback: Callable[..., object], *args: Any, context: Any = None) -> _Call:
-        return self.call_at(self.now_s, callback, *args, context=context)
+        call = _Call(callback, args, context)
+        heappush(self._events, (self.now_s, next(self._order), call))
+        return call
 
     def create_future(self) -> asyncio.Future[Any]:
         return asyncio.Future(loop=self)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Generic, Literal, Protocol
 
 from flycube_hil.air import Transmission
@@ -12,7 +13,7 @@ from flycube_hil.geometry import Geometry, scene
 from flycube_hil.link_settings import LinkSettings
 from flycube_hil.modelled import ModelledNetwork
 from flycube_hil.modelled.paper import PaperNetwork
-from flycube_payload.compute import ChargedComputer, Computer, Result
+from flycube_payload.compute import ChargedComputer, Computer, Result, Work
 from flycube_payload.contacts import ContactPlan, Schedule
 from flycube_payload.link.outbox import Hold
 from flycube_payload.node import Node, Observer
@@ -69,6 +70,18 @@ def make_network(
     stations = [node_id for node_id in living if node_id == GROUND_ID]
     kind = ModelledNetwork if fidelity == "modelled" else Constellation
     return kind(satellites, stations, link, seed, geometry=geometry)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkippingComputer(ChargedComputer):
+    """Gives the same times sooner: most jobs end before anything else happens."""
+
+    loop: VirtualLoop
+
+    async def run(self, work: Work, job: Callable[[], Result]) -> Result:
+        if self.loop.skip(self.profile.duration_s(work)):
+            return job()
+        return await super().run(work, job)
 
 
 class Flight(Generic[Result]):

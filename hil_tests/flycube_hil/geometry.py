@@ -2,11 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from flycube_bus.rates import LADDER, airtime_ms, sensitivity_dbm
 from flycube_hil.link_settings import LinkSettings, Window
 from flycube_payload.contacts import ContactPlan
+
+_PLANNED_MARGIN_DB = 2.1
 
 
 class Path(NamedTuple):
@@ -45,8 +48,6 @@ class Bench:
 class Planned:
     """For a plan that comes without positions: each contact has the signal that its rate needs."""
 
-    _MARGIN_DB = 2.1
-
     def __init__(self, contacts: ContactPlan) -> None:
         self._contacts = contacts
 
@@ -54,11 +55,14 @@ class Planned:
         contact = self._contacts.next(sender, receiver, mission_time_s)
         if contact is None or mission_time_s < contact.start_s:
             return None
-        # The slowest rate that keeps the plan's promise, or else the fastest.
-        enough = [
-            r for r in range(len(LADDER)) if 255_000 / airtime_ms(255, r) >= contact.bytes_per_s
-        ]
-        return Path(sensitivity_dbm(*LADDER[max(enough, default=0)]) + self._MARGIN_DB, 0.0)
+        return _path_for(contact.bytes_per_s)
+
+
+@lru_cache(maxsize=64)
+def _path_for(bytes_per_s: float) -> Path:
+    # The slowest rate that keeps the plan's promise, or else the fastest.
+    enough = [r for r in range(len(LADDER)) if 255_000 / airtime_ms(255, r) >= bytes_per_s]
+    return Path(sensitivity_dbm(*LADDER[max(enough, default=0)]) + _PLANNED_MARGIN_DB, 0.0)
 
 
 class Failing:

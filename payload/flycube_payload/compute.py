@@ -12,7 +12,7 @@ from flycube_payload.memory import return_freed_memory, return_library_pages, re
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Work:
     """The size of a job. Array work other than products counts one operation an element."""
 

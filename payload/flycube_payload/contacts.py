@@ -1,10 +1,14 @@
 """Who can reach whom and when, in seconds of mission time. Every node holds the same plan."""
 
 import math
+from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
+
+from flycube_payload.plan import GROUND_ID
 
 #: A peer that has ignored calls for this long in a planned contact is taken to be down,
 DOWN_AFTER_S = 30.0
@@ -26,6 +30,11 @@ class Contact(NamedTuple):
     latency_s: float = 0.0
 
 
+#: A pair's contacts in order, and their ends side by side in memory, which is quick to search.
+_Link = tuple[list[Contact], "array[float]"]
+_NO_LINK: _Link = ([], array("d"))
+
+
 class ContactPlan:
     def __init__(self, contacts: Iterable[Contact], planes: Sequence[Sequence[int]] = ()) -> None:
         """A pair's contacts must not overlap. Each of `planes` is in ring order."""
@@ -34,27 +43,71 @@ class ContactPlan:
         self._planes_by_node = {node: plane for plane in self.planes for node in plane}
         #: Nothing arrives after this.
         self.end_s = max((c.end_s + c.latency_s for c in self.contacts), default=0.0)
-        self._links: dict[int, dict[int, list[Contact]]] = {}
+        self._links: dict[tuple[int, int], _Link] = {}
+        self._peers: dict[int, list[int]] = {}
         for contact in self.contacts:
-            shared = self._links.setdefault(contact.a, {}).setdefault(contact.b, [])
-            self._links.setdefault(contact.b, {})[contact.a] = shared
+            a, b = pair = contact[:2]
+            if pair not in self._links:
+                self._links[a, b] = self._links[b, a] = ([], array("d"))
+                self._peers.setdefault(a, []).append(b)
+                self._peers.setdefault(b, []).append(a)
+            shared, ends_s = self._links[pair]
             shared.append(contact)
+            ends_s.append(contact.end_s)
+        self._openings_s: dict[tuple[int, int, float], array[float]] = {}
 
     def plane_of(self, satellite: int) -> tuple[int, ...]:
         return self._planes_by_node.get(satellite, (satellite,))
 
     def peers(self, node_id: int) -> Iterable[int]:
-        return self._links.get(node_id, {}).keys()
+        return self._peers.get(node_id, ())
+
+    def peers_towards(self, node_id: int, targets: Iterable[int]) -> Iterable[int]:
+        """The peers that a route to a target may need. Only the ground has any that it cannot."""
+        if node_id != GROUND_ID:
+            return self._peers.get(node_id, ())
+        islands = self._islands
+        return set().union(*{islands[target] for target in targets if target in islands})
+
+    @cached_property
+    def _islands(self) -> dict[int, frozenset[int]]:
+        """For each satellite, the ground's peers that are joined to it by links in space."""
+        islands: dict[int, frozenset[int]] = {}
+        for first in self.peers(GROUND_ID):
+            if first not in islands:
+                members, frontier = {first}, [first]
+                while frontier:
+                    found = set(self.peers(frontier.pop())) - members - {GROUND_ID}
+                    members |= found
+                    frontier += found
+                gateways = frozenset(m for m in members if (GROUND_ID, m) in self._links)
+                islands |= dict.fromkeys(members, gateways)
+        return islands
+
+    def next_opening_s(self, a: int, b: int, after_s: float, seam_s: float) -> float:
+        """When a pass next opens. Contacts that are at most `seam_s` apart are one pass."""
+        if (openings_s := self._openings_s.get((a, b, seam_s))) is None:
+            contacts, ends_s = self._links.get((a, b), _NO_LINK)
+            after_gaps = (
+                contact.start_s
+                for contact, end_s in zip(contacts, [-math.inf, *ends_s], strict=False)
+                if contact.start_s > end_s + seam_s
+            )
+            openings_s = self._openings_s[a, b, seam_s] = array("d", after_gaps)
+        index = bisect_right(openings_s, after_s)
+        return openings_s[index] if index < len(openings_s) else math.inf
 
     def between(self, a: int, b: int, after_s: float = -math.inf) -> Iterable[Contact]:
         """The pair's contacts that have not ended by then, in order."""
-        contacts = self._links.get(a, {}).get(b, [])
-        first = bisect_right(contacts, after_s, key=lambda contact: contact.end_s)
-        return (contacts[index] for index in range(first, len(contacts)))
+        contacts, ends_s = self._links.get((a, b), _NO_LINK)
+        first = bisect_right(ends_s, after_s)
+        return map(contacts.__getitem__, range(first, len(contacts)))
 
     def next(self, a: int, b: int, time_s: float) -> Contact | None:
         """The contact that is open then, or else the next to open."""
-        return next(iter(self.between(a, b, time_s)), None)
+        contacts, ends_s = self._links.get((a, b), _NO_LINK)
+        index = bisect_right(ends_s, time_s)
+        return contacts[index] if index < len(contacts) else None
 
     def is_open(self, a: int, b: int, time_s: float) -> bool:
         contact = self.next(a, b, time_s)
@@ -71,13 +124,17 @@ class ContactPlan:
 
     def arrival_s(self, a: int, b: int, time_s: float, size: int) -> float:
         """When an object that is ready at `time_s` would be across, resuming over contacts."""
-        left = float(size)
-        for contact in self.between(a, b, time_s):
-            start_s = max(time_s, contact.start_s)
-            end_s = start_s + left / contact.bytes_per_s
-            if end_s <= contact.end_s:
-                return end_s + contact.latency_s
-            left -= (contact.end_s - start_s) * contact.bytes_per_s
+        left, (contacts, ends_s) = float(size), self._links.get((a, b), _NO_LINK)
+        index = bisect_right(ends_s, time_s)
+        while index < len(contacts):  # Routing's inner loop, so without `between`.
+            _, _, start_s, closing_s, bytes_per_s, latency_s = contacts[index]
+            if start_s < time_s:
+                start_s = time_s
+            end_s = start_s + left / bytes_per_s
+            if end_s <= closing_s:
+                return end_s + latency_s
+            left -= (closing_s - start_s) * bytes_per_s
+            index += 1
         return math.inf
 
 
@@ -92,6 +149,8 @@ class Schedule:
     _down_until_s: dict[int, float] = field(default_factory=dict)
 
     def down_until_s(self) -> dict[int, float]:
+        if not self._down_until_s:
+            return {}
         now_s = self.now_s()
         return {peer: until_s for peer, until_s in self._down_until_s.items() if now_s < until_s}
 

@@ -1,10 +1,9 @@
 """All that an algorithm can see: a clock, a computer, checkpoints and named messages."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import msgpack
 
@@ -19,6 +18,8 @@ if TYPE_CHECKING:
 
 #: A model's tensors by name, as saved in model.safetensors.
 Weights = Mapping[str, "NDArray[Any]"]
+#: `packb` would allocate a large buffer at each call.
+_pack = msgpack.Packer().pack
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,18 @@ class Checkpoint:
         self._node_id = node_id
         self._store = store
         self._prefix = prefix
+        self._transaction = store.transaction()
+
+    def __enter__(self) -> Self:
+        self._transaction.__enter__()
+        return self
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        self._transaction.__exit__(kind, error, traceback)
 
     def save(self, name: str, value: object) -> None:
         """Keep a small value that msgpack can hold."""
-        self._store.save(self._prefix + name, msgpack.packb(value))
+        self._store.save(self._prefix + name, _pack(value))
 
     def save_bytes(self, name: str, data: bytes | memoryview) -> None:
         """Keep a large buffer, such as `array.data`, without copying it."""
@@ -120,13 +129,21 @@ class Node:
 
     async def compute(self, activity: str, work: Work, job: Callable[[], Result]) -> Result:
         """Run `job`, which must not touch this node. Jobs take turns, and wait for charge."""
-        planner = self._planner
-        charged = planner.computing(activity, self.duration_s(work)) if planner else nullcontext()
-        async with self._computer_free, charged:
-            start_s = self.now_s()
-            result = await self._computer.run(work, job)
-            self._observer.computed(self.id, activity, start_s, self.now_s())
-            return result
+        await self._computer_free.acquire()
+        try:
+            if self._planner is None:
+                return await self._run(activity, work, job)
+            async with self._planner.computing(activity, self.duration_s(work)):
+                return await self._run(activity, work, job)
+        finally:
+            self._computer_free.release()
+
+    async def _run(self, activity: str, work: Work, job: Callable[[], Result]) -> Result:
+        now_s = asyncio.get_running_loop().time
+        start_s = now_s()
+        result = await self._computer.run(work, job)
+        self._observer.computed(self.id, activity, start_s, now_s())
+        return result
 
     def duration_s(self, work: Work) -> float:
         """How long a job should take, for planning. In real time that is an assumption."""
@@ -134,11 +151,9 @@ class Node:
         profile = computer.profile if isinstance(computer, ChargedComputer) else PI_ZERO_2W
         return profile.duration_s(work)
 
-    @contextmanager
-    def checkpoint(self) -> Iterator[Checkpoint]:
-        """Save, send and discard as one step. Do not await inside."""
-        with self._store.transaction():
-            yield Checkpoint(self._store, self._prefix, self.id)
+    def checkpoint(self) -> Checkpoint:
+        """In a `with`: save, send and discard as one step. Do not await inside."""
+        return Checkpoint(self._store, self._prefix, self.id)
 
     def restore(self, name: str, default: Any = None) -> Any:
         data = self.restore_bytes(name)

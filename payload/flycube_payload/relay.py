@@ -47,6 +47,8 @@ class Relay:
         self._down: set[int] = set()
         #: When to route again: queued objects by id, and held parcels by sender and name.
         self._reviews_s: dict[int | tuple[int, str], float] = {}
+        #: The same for parcels that were routed as they were queued, by name.
+        self._just_routed_s: dict[str, float] = {}
 
     async def run(self) -> None:
         while True:
@@ -59,11 +61,15 @@ class Relay:
     def _review(self) -> float:
         """Route what is due, and return when something next is."""
         store, now_s, down = self._store, self._schedule.now_s(), self._schedule.down()
+        self._just_routed_s.clear()
         if down != self._down:
             self._down, self._reviews_s = down, {}
         while True:
             held = store.incoming(self._parcels)
             queued = {o.id: o for o in store.outgoing() if o.name.startswith(self._mission)}
+            if not (held or queued):
+                self._reviews_s = {}
+                return math.inf
             keys: list[int | tuple[int, str]] = [*held, *queued]
             reviews_s = {key: self._reviews_s.get(key, -math.inf) for key in keys}
             self._reviews_s = reviews_s
@@ -93,6 +99,8 @@ class Relay:
     def _reroute(self, outgoing: Outgoing) -> float:
         """What keeps its first hop stays as it is, and so keeps the chunks already sent."""
         store = self._store
+        if outgoing.name in self._just_routed_s:
+            return self._just_routed_s.pop(outgoing.name)
         data = store.outgoing_data(outgoing.id)
         if parcel := self._unpack(outgoing.name, data):
             routing = self._route(parcel)
@@ -150,6 +158,8 @@ class Relay:
             self._store.accept(self._id, f"{prefix}{number:x}", packed)
         else:
             self._store.post([hop], f"{prefix}{number:x}", packed)
+            if len(routing.hops) == 1:
+                self._just_routed_s[f"{prefix}{number:x}"] = routing.review_s
 
     def _unpack(self, name: str, packed: bytes) -> Parcel | None:
         if name.startswith(self._parcels):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from flycube_payload.contacts import ContactPlan
 
 Link = tuple[int, int]
+_UNREACHED = (math.inf, 0)
 
 
 class Route(NamedTuple):
@@ -39,11 +40,13 @@ def earliest_routes(
             continue
         if node in targets:
             routes[node] = Route(arrival_s, nodes)
-        for peer in plan.peers(node):
-            known = best.get(peer, (math.inf, 0))
-            if known[0] < arrival_s or peer in avoid_nodes:
+            if len(routes) == len(targets):
+                break
+        for peer in plan.peers_towards(node, targets):
+            known = best.get(peer, _UNREACHED)
+            if known <= (arrival_s, hops + 1) or peer in avoid_nodes:
                 continue
-            if (node, peer) in avoid_links or (peer, node) in avoid_links:
+            if avoid_links and ((node, peer) in avoid_links or (peer, node) in avoid_links):
                 continue
             reached = (plan.arrival_s(node, peer, arrival_s, size), hops + 1)
             if reached < known:

@@ -8,9 +8,9 @@ import asyncio
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from flycube_payload.errors import InputError
 
@@ -44,8 +44,7 @@ class StoreFull(Exception):
     """The disk or the quota refused a write. The transaction was undone."""
 
 
-@dataclass(frozen=True)
-class Outgoing:
+class Outgoing(NamedTuple):
     """A queued object and the nodes that have not acknowledged it."""
 
     id: int
@@ -62,10 +61,7 @@ class Store:
         quota_bytes: int = DEFAULT_QUOTA_BYTES,
         salt: bytes | None = None,
     ) -> None:
-        self._watchers: list[asyncio.Future[None]] = []
-        #: Called after a refused write has been undone, whoever tried it. It may write.
-        self.on_full: Callable[[StoreFull], None] | None = None
-        self.on_chunks_dropped: Callable[[int, bytes], object] = lambda sender, transfer: None
+        self._start_unwatched()
         try:
             self._db = sqlite3.connect(path or ":memory:", isolation_level=None, timeout=0)
             self._prepare(path, salt or os.urandom(4))
@@ -74,6 +70,12 @@ class Store:
         self._db.execute(f"PRAGMA max_page_count = {quota_bytes // _PAGE_BYTES}")
         #: Goes into every object, so that no acknowledgement fits another store's object.
         self.salt: bytes = self._db.execute("SELECT salt FROM identity").fetchone()[0]
+
+    def _start_unwatched(self) -> None:
+        self._watchers: list[asyncio.Future[None]] = []
+        #: Called after a refused write has been undone, whoever tried it. It may write.
+        self.on_full: Callable[[StoreFull], None] | None = None
+        self.on_chunks_dropped: Callable[[int, bytes], object] = lambda sender, transfer: None
 
     def _prepare(self, path: Path | None, salt: bytes) -> None:
         # Two payloads on one store would send and count everything twice.
@@ -99,9 +101,12 @@ class Store:
     def close(self) -> None:
         self._db.close()
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self) -> AbstractContextManager[None]:
         """Group writes. Do not await inside: the link shares this connection."""
+        return self._transaction()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
         if self._db.in_transaction:
             yield
             return
@@ -190,11 +195,7 @@ class Store:
 
     def post(self, recipients: Iterable[int], name: str, data: bytes) -> None:
         """Queue an object for each recipient that is not already owed this name."""
-        if len(data) > MAX_OBJECT_BYTES or len(name.encode()) > MAX_NAME_BYTES:
-            raise InputError(
-                f"The object {name[:40]!r} is past the limits: {MAX_OBJECT_BYTES // 2**20} MiB "
-                f"of data and {MAX_NAME_BYTES} bytes of name."
-            )
+        check_limits(name, data)
         with self.transaction():
             fresh = sorted(set(recipients) - set(self.undelivered(name)))
             if fresh:
@@ -308,6 +309,14 @@ class Store:
         """(sender, transfer) of half-received objects, the most recently extended first."""
         query = "SELECT sender, transfer FROM chunks GROUP BY 1, 2 ORDER BY max(rowid) DESC"
         return self._db.execute(query).fetchall()
+
+
+def check_limits(name: str, data: bytes) -> None:
+    if len(data) > MAX_OBJECT_BYTES or len(name.encode()) > MAX_NAME_BYTES:
+        raise InputError(
+            f"The object {name[:40]!r} is past the limits: {MAX_OBJECT_BYTES // 2**20} MiB "
+            f"of data and {MAX_NAME_BYTES} bytes of name."
+        )
 
 
 def _starting_with(prefix: str) -> tuple[str, str]:

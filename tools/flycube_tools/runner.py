@@ -1,9 +1,10 @@
 """Flies a mission at its fidelity, and writes down the result."""
 
+import gc
 import json
 import time
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from flycube_payload.algorithms import planned_rounds
@@ -54,7 +55,8 @@ def run_mission(
         if real and mission.fidelity == "hardware":
             outcome = hardware.fly_mission(mission, real, logbook)
         else:
-            outcome = virtual_time.fly_mission(mission, workload, logbook, world)
+            with _earlier_objects_frozen():
+                outcome = virtual_time.fly_mission(mission, workload, logbook, world)
     weights: Weights = {}
     if real and outcome.finished:
         weights = agreed_model(outcome.models)
@@ -71,6 +73,17 @@ def run_mission(
         world=world,
         finished=outcome.finished,
     )
+
+
+@contextmanager
+def _earlier_objects_frozen() -> Iterator[None]:
+    """Or the collector would walk through PyTorch and the contact plan again and again."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.collect()
+        gc.unfreeze()
 
 
 def agreed_model(models: Mapping[int, Weights]) -> Weights:

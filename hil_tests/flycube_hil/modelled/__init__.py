@@ -10,11 +10,11 @@ from flycube_hil.geometry import Geometry, scene
 from flycube_hil.link_settings import LinkSettings
 from flycube_hil.modelled.buses import ModelledBuses
 from flycube_hil.modelled.medium import Medium
+from flycube_hil.modelled.memory_store import MemoryStore
 from flycube_hil.modelled.sender import ModelledSender
 from flycube_hil.modelled.timing import BEACON_BYTES, Timing
 from flycube_payload.contacts import Schedule
 from flycube_payload.link.outbox import Hold
-from flycube_payload.store import Store
 
 
 class ModelledNetwork(ModelledBuses):
@@ -34,7 +34,7 @@ class ModelledNetwork(ModelledBuses):
         super().__init__()
         link = link or LinkSettings()
         self.loop = VirtualLoop()
-        self.stores = {node_id: Store(salt=bytes(4)) for node_id in (*stations, *satellites)}
+        self.stores = {node_id: MemoryStore() for node_id in (*stations, *satellites)}
         self._satellites = satellites
         self._timing = Timing(link)
         self._beacons = 0

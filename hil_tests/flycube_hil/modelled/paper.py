@@ -2,18 +2,21 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 from flycube_hil.air import Transmission
 from flycube_hil.clock import VirtualLoop
 from flycube_hil.geometry import Geometry
 from flycube_hil.modelled.buses import SILENT_RETRY_S, ModelledBuses
+from flycube_hil.modelled.memory_store import MemoryStore
 from flycube_payload.contacts import DOWN_AFTER_MISSES, DOWN_AFTER_S, Schedule
 from flycube_payload.link.outbox import Hold
-from flycube_payload.store import Outgoing, Store
 
 #: The papers charge for models alone, so anything smaller than this is free.
 FREE_BYTES = 256
+#: By object and recipient.
+_Carriers = dict[int, dict[int, asyncio.Task[None]]]
 
 
 class PaperNetwork(ModelledBuses):
@@ -25,12 +28,15 @@ class PaperNetwork(ModelledBuses):
         super().__init__()
         self._holds: dict[int, Hold] = {}
         self.loop = VirtualLoop()
-        self.stores = {node_id: Store(salt=bytes(4)) for node_id in node_ids}
+        self.stores = {node_id: MemoryStore() for node_id in node_ids}
         self.transmissions: list[Transmission] = []
         self._geometry = geometry
 
     def follow(self, node_id: int, schedule: Schedule) -> None:
-        self.loop.spawn(self._serve(node_id, schedule))
+        store = self.stores[node_id]
+        store.on_outbox = partial(self._dispatch, node_id, schedule, {})
+        for outgoing in store.outgoing():
+            store.on_outbox(outgoing.id)
 
     def hold_transfers(self, node_id: int, hold: Hold) -> None:
         self._holds[node_id] = hold
@@ -38,50 +44,55 @@ class PaperNetwork(ModelledBuses):
     def reboot(self, node_id: int) -> None:
         """This link holds nothing that a reboot would lose."""
 
-    async def _serve(self, node_id: int, schedule: Schedule) -> None:
-        store = self.stores[node_id]
-        carriers: dict[tuple[int, int], asyncio.Task[None]] = {}
-        while True:
-            owed = {(o.id, peer): o for o in store.outgoing() for peer in o.recipients}
-            for key in [key for key in carriers if key not in owed]:
-                carriers.pop(key).cancel()
-            for key, outgoing in owed.items():
-                if key not in carriers:
-                    carriers[key] = self.loop.spawn(
-                        self._carry(node_id, key[1], outgoing, schedule)
-                    )
-            await store.changed()
+    def _dispatch(
+        self, sender: int, schedule: Schedule, carriers: _Carriers, object_id: int
+    ) -> None:
+        """Keep one carrier for each node that is owed the object."""
+        owed = self.stores[sender].owed(object_id)
+        if object_id not in carriers:
+            carriers[object_id] = {
+                peer: self.loop.spawn(self._carry(sender, peer, object_id, schedule))
+                for peer in owed
+            }
+        tasks = carriers[object_id]
+        for peer in tasks.keys() - owed:
+            if (task := tasks.pop(peer)) is not asyncio.current_task(self.loop):
+                task.cancel()
+        if not tasks:
+            del carriers[object_id]
 
-    async def _carry(self, sender: int, peer: int, outgoing: Outgoing, schedule: Schedule) -> None:
+    async def _carry(self, sender: int, peer: int, object_id: int, schedule: Schedule) -> None:
         loop, store = self.loop, self.stores[sender]
         # The relay has the first word on a new object.
-        await asyncio.sleep(1e-6)
+        if not loop.skip(1e-6):
+            await asyncio.sleep(1e-6)
         while contact := schedule.contacts.next(sender, peer, loop.now_s):
-            await asyncio.sleep(contact.start_s - loop.now_s + 1e-6)
-            if peer not in store.owed(outgoing.id):
-                return
-            if wait_s := await self._power_wait_s(sender, outgoing):
+            if not loop.skip(closed_s := contact.start_s - loop.now_s + 1e-6):
+                await asyncio.sleep(closed_s)
+            if wait_s := await self._power_wait_s(sender, object_id):
                 await asyncio.sleep(wait_s)
                 continue
             if peer not in self.silent and self._geometry.path(sender, peer, loop.now_s):
-                data = store.outgoing_data(outgoing.id)
+                data = store.outgoing_data(object_id)
                 duration_s = contact.latency_s if len(data) >= FREE_BYTES else 0.0
                 sent = Transmission(sender, loop.now_s, loop.now_s + duration_s, len(data))
                 self.transmissions.append(sent)
-                await asyncio.sleep(duration_s)
+                if not loop.skip(duration_s):
+                    await asyncio.sleep(duration_s)
                 schedule.heard(peer)
-                self.stores[peer].accept(sender, outgoing.name, data)
-                store.settle(outgoing.name, [peer])
+                name = store.outgoing_name(object_id)
+                self.stores[peer].accept(sender, name, data)
+                store.settle(name, [peer])
                 return
             if schedule.missed(sender, peer, DOWN_AFTER_MISSES):
                 store.wake()
             await asyncio.sleep(DOWN_AFTER_S + 1e-3)
 
-    async def _power_wait_s(self, sender: int, outgoing: Outgoing) -> float:
+    async def _power_wait_s(self, sender: int, object_id: int) -> float:
         if sender in self.silent:
             return SILENT_RETRY_S
         hold = self._holds.get(sender)
-        if hold and self.stores[sender].outgoing_size(outgoing.id) >= FREE_BYTES:
+        if hold and self.stores[sender].outgoing_size(object_id) >= FREE_BYTES:
             return await hold()
         return 0.0
 

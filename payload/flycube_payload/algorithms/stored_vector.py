@@ -40,5 +40,7 @@ class StoredVector:
             await self._node.compute("aggregate", work, partial(operate, part, stored))
 
     def _parts(self, vector: Vector) -> list[tuple[str, Vector]]:
+        if len(vector) <= PART_VALUES:
+            return [(f"{self._name}/0", vector)]
         starts = range(0, len(vector), PART_VALUES)
         return [(f"{self._name}/{at}", vector[at : at + PART_VALUES]) for at in starts]

@@ -12,6 +12,9 @@ from flycube_payload.node import Checkpoint, Node
 from flycube_payload.plan import Plan
 from flycube_payload.seeds import stream
 
+#: Seeding a stream would be the dearest part of a hollow stint.
+_NEVER_DRAWN = stream(0)
+
 
 @dataclass(frozen=True)
 class _Stints:
@@ -32,7 +35,9 @@ class _Stints:
         position = self.base_round + self.span_rounds * done / self.steps
         progress = min(1.0, position / plan.algorithm.rounds)
         drawn = self.repeat * settings.local_steps + done
-        random = stream(plan.seed, "batches", self.node.id, self.base_round, drawn)
+        random = _NEVER_DRAWN
+        if not plan.timing_only:
+            random = stream(plan.seed, "batches", self.node.id, self.base_round, drawn)
         job = partial(self.learner.train, vector, steps, progress, random)
         await self.node.compute("train", self.learner.training_work(steps), job)
         return done + steps

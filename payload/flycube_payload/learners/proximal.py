@@ -1,5 +1,7 @@
 """FedProx's proximal term, mu / 2 * |w - anchor|^2, added to a learner's loss."""
 
+from typing import cast
+
 import numpy as np
 
 from flycube_payload.aggregate import Vector, mix_into, mixing_work, pieces_of
@@ -17,12 +19,12 @@ class Proximal:
     """
 
     def __init__(self, learner: Learner, anchor: Vector, mu: float) -> None:
-        if not isinstance(learner, StepwiseLearner):
+        if not hasattr(learner, "train_stepwise"):  # A protocol's `isinstance` is slow.
             raise InputError(
                 "This learner cannot take a proximal term. Set ground.proximal_mu = 0."
             )
         self._learner: Learner = learner
-        self._train_stepwise = learner.train_stepwise
+        self._train_stepwise = cast(StepwiseLearner, learner).train_stepwise
         self._anchor = anchor
         self._mu = mu
         self.size = learner.size

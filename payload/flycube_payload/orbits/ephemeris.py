@@ -13,6 +13,7 @@ from flycube_payload.errors import InputError
 from flycube_payload.orbits.earth import (
     ROTATION_RAD_S,
     Floats,
+    Indices,
     dot,
     earth_fixed,
     sidereal_angle_rad,
@@ -65,6 +66,18 @@ class Ephemeris:
         """The indices and times broadcast together, and the result gains an axis of x, y and z."""
         return _curve(*self._steps_around(satellites, times_s), self.step_s)
 
+    def all_positions_km(self, times_s: Floats) -> Floats:
+        """By axis, satellite and time. For times close together it is far quicker."""
+        u, step = self._steps_at(times_s)
+        span, step = slice(step.min(), step.max() + 2), step - step.min()
+        ends = (
+            np.ascontiguousarray(np.moveaxis(grid[:, span], -1, 0)).take(step + side, axis=-1)
+            for grid in (self.grid_km, self._grid_km_s)
+            for side in (0, 1)
+        )
+        first_km, last_km, first_km_s, last_km_s = ends
+        return _curve(u, first_km, last_km, first_km_s, last_km_s, self.step_s)
+
     def velocities_km_s(self, satellites: ArrayLike, times_s: ArrayLike) -> Floats:
         u, first, last, first_km_s, last_km_s = self._steps_around(satellites, times_s)
         mean_km_s = (last - first) / self.step_s
@@ -84,16 +97,20 @@ class Ephemeris:
         ]
         return x, y, z
 
+    def _steps_at(self, times_s: ArrayLike) -> tuple[Floats, Indices]:
+        """How far into its step each time is, and that step. Times outside count as an end."""
+        steps = np.clip(np.asarray(times_s, np.float64) / self.step_s, 0, self._steps)
+        step = np.minimum(steps.astype(np.intp), self._steps - 1)
+        return steps - step, step
+
     def _steps_around(
         self, satellites: ArrayLike, times_s: ArrayLike
     ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-        """Times outside the ephemeris count as its nearer end."""
-        steps = np.clip(np.asarray(times_s, np.float64) / self.step_s, 0, self._steps)
-        step = np.minimum(steps.astype(np.intp), self._steps - 1)
+        u, step = self._steps_at(times_s)
         first = np.asarray(satellites, np.intp) * len(self.times_s) + step
         km, km_s = self.grid_km.reshape(-1, 3), self._grid_km_s.reshape(-1, 3)
         return (
-            (steps - step)[..., None],
+            u[..., None],
             km.take(first, axis=0),
             km.take(first + 1, axis=0),
             km_s.take(first, axis=0),

@@ -23,6 +23,7 @@ MEAN_RADIUS_KM = 6371.0
 #: Satellites share a plane if their orbits are tilted and sized alike, to within these.
 _SAME_PLANE_DEG = 3.0
 _SAME_PERIOD = 0.005
+_ROUNDING_KM = 1e-6
 _LATEST = datetime(2200, 1, 1, tzinfo=UTC)
 
 
@@ -65,8 +66,7 @@ class Sky:
 
     def positions_km(self, times_s: Floats) -> Floats:
         """By axis, satellite and time."""
-        rows_km = self.ephemeris.positions_km(np.arange(len(self.names))[:, None], times_s)
-        return np.ascontiguousarray(np.moveaxis(rows_km, -1, 0))
+        return self.ephemeris.all_positions_km(times_s)
 
     def space_view(self, a_km: Floats, b_km: Floats) -> tuple[Floats, Floats]:
         """The range between two positions, and a figure that is positive for a clear path."""
@@ -79,18 +79,28 @@ class Sky:
         return np.sqrt(range_km2), lowest_km2 - self._lowest_km**2
 
     def ground_view(self, positions_km: Floats) -> tuple[Floats, Floats]:
-        """The same, by satellite and time, for the station that sees it highest above the mask."""
-        best = np.zeros(positions_km.shape[1:], np.intp)
-        highest = np.full(best.shape, -np.inf)
-        for station in range(len(self.stations)):
-            sight = self._station_view(positions_km, np.full((1, 1), station))[1]
-            best[sight > highest] = station
-            highest = np.maximum(highest, sight)
+        """The same, by satellite and time, for the station that sees it highest above the mask.
+
+        Both are zero where none does, except next to a pass.
+        """
+        flat_km = positions_km.reshape(3, -1)
+        best = np.zeros(flat_km.shape[1], np.intp)
+        range_km, sight = np.zeros((2, len(best)))
+        for station, (zenith, site_km) in enumerate(
+            zip(self._zeniths, self._sites_km, strict=True)
+        ):
+            # Few positions are above any one horizon, and those are quickly found.
+            above = np.flatnonzero(zenith @ flat_km > zenith @ site_km - _ROUNDING_KM)
+            own_km, own = self._station_view(flat_km.take(above, axis=1), np.array([station]))
+            higher = own > sight[above]
+            won = above[higher]
+            best[won], range_km[won], sight[won] = station, own_km[higher], own[higher]
+        shape = positions_km.shape[1:]
+        best, range_km, sight = best.reshape(shape), range_km.reshape(shape), sight.reshape(shape)
         # Just beyond a pass's ends, its own station gives the figure to interpolate them from.
         # Between two passes the lower figure serves, so that neither is made longer.
-        range_km, sight = self._station_view(positions_km, best)
-        row, step = np.nonzero(np.diff(highest > 0))
-        rises = highest[row, step] <= 0
+        row, step = np.nonzero(np.diff(sight > 0))
+        rises = sight[row, step] <= 0
         for edges, outside, inside in ((rises, step, step + 1), (~rises, step + 1, step)):
             at = row[edges], outside[edges]
             stations = best[row[edges], inside[edges]]

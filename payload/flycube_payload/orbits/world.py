@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 from flycube_bus.dictionary import RATE_NAMES
@@ -38,7 +39,7 @@ class World:
     def sky(self) -> Sky | None:
         return self.sightings.sky if self.sightings else None
 
-    @property
+    @cached_property
     def horizon_s(self) -> float:
         """When the last contact ends."""
         return max((contact.end_s for contact in self.contacts.contacts), default=0.0)

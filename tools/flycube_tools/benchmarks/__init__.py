@@ -17,6 +17,7 @@ BENCHMARKS = (
     "passes",
     "payload",
     "power",
+    "scale",
 )
 
 

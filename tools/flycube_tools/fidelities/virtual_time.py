@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from flycube_hil.flight import Flight, Network, make_network
+from flycube_hil.flight import Flight, Network, SkippingComputer, make_network
 from flycube_hil.orbit_geometry import geometry_of
 from flycube_hil.power_supply import PowerSupply
 from flycube_payload.algorithms.ground.passes import PlanEnded
-from flycube_payload.compute import ChargedComputer
 from flycube_payload.errors import InputError
 from flycube_payload.node import Node, Observer, Weights
 from flycube_payload.orbits.world import World
+from flycube_payload.settings.ground_rounds import GROUND_ALGORITHMS
 from flycube_tools.fidelities import Outcome, out_of_time
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
@@ -29,11 +29,12 @@ class _LoggingObserver(Observer):
     def __init__(self, network: Network, logbook: Logbook) -> None:
         self._network = network
         self._logbook = logbook
+        self._ready_s = network.ready_s
         self._logged_frames = len(network.transmissions)
 
     def catch_up(self) -> float:
         """Log the frames sent since the last call, and return the mission time."""
-        ready_s = self._network.ready_s
+        ready_s = self._ready_s
         for frame in self._network.transmissions[self._logged_frames :]:
             self._logbook.sent(
                 frame.sender, frame.start_s - ready_s, frame.end_s - ready_s, frame.size
@@ -43,8 +44,7 @@ class _LoggingObserver(Observer):
         return self._logbook.now_s
 
     def computed(self, node_id: int, activity: str, start_s: float, end_s: float) -> None:
-        ready_s = self._network.ready_s
-        self._logbook.computed(node_id, activity, start_s - ready_s, end_s - ready_s)
+        self._logbook.computed(node_id, activity, start_s - self._ready_s, end_s - self._ready_s)
 
     def round_closed(
         self, node_id: int, number: int, weights: Callable[[], Weights], contributors: Sequence[int]
@@ -53,6 +53,12 @@ class _LoggingObserver(Observer):
 
     def noted(self, node_id: int, text: str) -> None:
         self._logbook.noted(node_id, self.catch_up(), text)
+
+
+def _may_relay(mission: Mission) -> bool:
+    """With no links in space, a message to or from the ground has only the direct way."""
+    is_star = mission.orbits.links == "none" and mission.algorithm.name in GROUND_ALGORITHMS
+    return mission.orbits.relay and not is_star
 
 
 def fly_mission(
@@ -90,10 +96,10 @@ def fly_mission(
             fly,
             mission_id=workload.mission_id,
             contacts=contacts,
-            relays=mission.orbits.relay,
+            relays=_may_relay(mission),
             dead=mission.dead,
             reboots=mission.reboots,
-            computer=ChargedComputer(mission.compute_profile),
+            computer=SkippingComputer(mission.compute_profile, loop=network.loop),
             observer=observer,
             computers=supply.computers,
             planners=supply.planners,
@@ -101,7 +107,10 @@ def fly_mission(
         supply.watch(flight, observer.noted)
         while (left_s := mission.time_limit_s - observer.catch_up()) > 1e-6:
             # Longer steps as time goes on, or months of waiting would be mostly progress reports.
-            if flight.run(min(left_s, max(_PROGRESS_INTERVAL_S, flight.now_s() / 500))):
+            step_s = max(_PROGRESS_INTERVAL_S, flight.now_s() / (20 if kind == "paper" else 500))
+            if world:
+                step_s = min(step_s, world.horizon_s + _AFTER_PLAN_S + 1 - flight.now_s())
+            if flight.run(min(left_s, step_s)):
                 break
             if world and flight.now_s() > world.horizon_s + _AFTER_PLAN_S:
                 if mission.stop_at_limit:

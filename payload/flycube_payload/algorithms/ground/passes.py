@@ -1,9 +1,7 @@
 """A satellite's passes over the stations, and how long it is worth waiting for one."""
 
-import asyncio
 import math
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from flycube_payload.contacts import ContactPlan, Schedule
@@ -50,10 +48,13 @@ async def receive_by(
 ) -> Message | None:
     """`node.receive`, or None at this mission time. A message that is held comes first."""
     assert node.schedule
-    with suppress(TimeoutError):
-        async with asyncio.timeout(max(0.0, until_s - node.schedule.now_s())):
-            return await node.receive(name, senders)
-    return node.peek(name, senders)
+    left_s = max(0.0, until_s - node.schedule.now_s())
+    deadline_s = node.now_s() + left_s
+    while (message := node.peek(name, senders)) is None:
+        await node.changed(left_s)
+        if (left_s := deadline_s - node.now_s()) <= 0:
+            return node.peek(name, senders)
+    return message
 
 
 def upload_bytes(plan: Plan, parameters: int) -> int:
@@ -75,8 +76,7 @@ def passes(contacts: ContactPlan, satellite: int, after_s: float) -> Iterator[Pa
 
 
 def next_opening_s(contacts: ContactPlan, satellite: int, after_s: float) -> float:
-    starts_s = (start_s for start_s, _, _ in passes(contacts, satellite, after_s))
-    return next((start_s for start_s in starts_s if start_s > after_s), math.inf)
+    return contacts.next_opening_s(satellite, GROUND_ID, after_s, _SEAM_S)
 
 
 def deadline_s(

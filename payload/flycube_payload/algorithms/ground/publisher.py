@@ -33,6 +33,8 @@ class Publisher:
         self._totals: list[int] = node.restore("totals", [0])
         self._newest: bytes = node.restore_bytes(f"coding/{model.round}") or b""
         self._expired: list[int] = []
+        #: The download of `_newest`, which all satellites share.
+        self._packed = b""
 
     @classmethod
     async def restore(cls, node: Node, plan: Plan, learner: Learner) -> "Publisher":
@@ -61,6 +63,7 @@ class Publisher:
                 "Lower training.learning_rate or algorithm.server_rate."
             ) from None
         model.round += 1
+        self._packed = b""
         self._totals.append(self._totals[-1] + len(coded))
         # Deltas that add up to more than a whole model would never be sent.
         kept_bytes = self._fp32_bytes if self._is_sparse else 0
@@ -94,11 +97,12 @@ class Publisher:
         if start != UNKNOWN:
             deltas = [self._coding(version + 1) for version in range(start, model.round)]
             return Download(model.round, model.digest, deltas=deltas).pack()
-        whole = self._newest
-        if self._is_sparse:
-            codec = self.codecs.whole
-            job = partial(codec.encode, model.vector)
-            whole = await self._node.compute("encode", codec.encoding_work, job)
+        if not self._is_sparse:
+            self._packed = self._packed or Download(model.round, model.digest, self._newest).pack()
+            return self._packed
+        codec = self.codecs.whole
+        job = partial(codec.encode, model.vector)
+        whole = await self._node.compute("encode", codec.encoding_work, job)
         return Download(model.round, model.digest, whole).pack()
 
     @property

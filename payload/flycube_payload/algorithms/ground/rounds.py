@@ -1,5 +1,7 @@
 """Synchronous rounds: select satellites, send each the model in its pass, and wait for them all."""
 
+from functools import cache
+
 from flycube_payload.aggregate import Vector
 from flycube_payload.algorithms.ground import passes
 from flycube_payload.algorithms.ground.buffer import Buffer
@@ -53,7 +55,8 @@ class _Selected:
         server, settings, now_s = self._server, self._settings, self._server.schedule.now_s()
         is_plain = settings.selection == "first-contact"
         select = timetable.first_to_contact if is_plain else timetable.first_to_return
-        sizes = {satellite: server.download_bytes(satellite) for satellite in server.clients}
+        size_from = cache(server.publisher.download_bytes)
+        sizes = {satellite: size_from(client.held) for satellite, client in server.clients.items()}
         present = {k: size for k, size in sizes.items() if not server.clients[k].is_absent}
         trips = select(present, now_s, settings.clients) or select(sizes, now_s, settings.clients)
         if not trips:

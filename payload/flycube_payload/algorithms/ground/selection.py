@@ -50,6 +50,8 @@ class Timetable:
         best = Way(math.inf, math.inf)
         for gateway, at_s in reached_s.items():  # Its own pass comes first, and so wins a tie.
             opening_s = passes.next_opening_s(contacts, gateway, at_s)
+            if opening_s >= best.arrival_s:
+                continue
             arrival_s = contacts.arrival_s(gateway, GROUND_ID, opening_s, size)
             if arrival_s < best.arrival_s:
                 best = Way(arrival_s, opening_s - (at_s - ready_s))

@@ -7,7 +7,7 @@ that answers it survive a reboot together or not at all.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -143,7 +143,7 @@ class Server:
         with self._node.checkpoint() as step:
             step.save("tickets", (FORMAT_VERSION, self._tickets))
             for satellite in self._changed:
-                step.save(f"client/{satellite}", astuple(self.clients[satellite]))
+                step.save(f"client/{satellite}", list(vars(self.clients[satellite]).values()))
             for message in self._used:
                 step.discard(message)
             for download in self._downloads:
