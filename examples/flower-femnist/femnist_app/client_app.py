@@ -1,7 +1,7 @@
 """A client trains for one epoch on its writer, or scores the model on that writer."""
 
 import torch
-from flwr.app import ArrayRecord, Context, Message, MetricRecord, RecordDict
+from flwr.app import ArrayRecord, ConfigRecord, Context, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 from torch import Tensor, nn
 
@@ -31,6 +31,7 @@ def train(message: Message, context: Context) -> Message:
         optimizer.step()
     metrics = MetricRecord({"num-examples": len(labels)})
     content = RecordDict({"arrays": ArrayRecord(network.state_dict()), "metrics": metrics})
+    content["client"] = ConfigRecord({"partition-id": context.node_config["partition-id"]})
     return Message(content, reply_to=message)
 
 

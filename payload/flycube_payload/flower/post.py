@@ -40,7 +40,6 @@ class Post:
         self._node = node
         self._satellites = plan.satellite_ids
         self._wire = Wire(plan, plan.flower.use_codec)
-        self._uses_codec = plan.flower.use_codec
         self._own_client = own_client
         self._own_calls: list[asyncio.Task[None]] = []
         self._awaited: dict[str, _Awaited] = {}
@@ -75,7 +74,7 @@ class Post:
         work, base = wire.work(records.array_bytes(first.content)), None
         try:
             data = await node.compute("encode", work, partial(wire.pack, letter))
-            if self._uses_codec:
+            if wire.is_lossy:
                 base = (await node.compute("decode", work, partial(wire.unpack, data))).vector
         except DecodingFailure as failure:
             raise InputError(f"The ServerApp's arrays cannot be coded: {failure}.") from None

@@ -46,6 +46,7 @@ class Rounds:
             )
             if is_training(kind):
                 self._contributors.append(satellite_id(reply.metadata.src_node_id))
+                self.is_model_current = False
             elif kind.startswith(MessageType.EVALUATE) and accuracy is not None:
                 self._scores.append((accuracy, records.examples(reply.content) or 1))
 

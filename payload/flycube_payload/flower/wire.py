@@ -43,12 +43,13 @@ class Letter:
 class Wire:
     def __init__(self, plan: Plan, use_codec: bool) -> None:
         self._plan = plan
-        self._use_codec = use_codec
+        # Flower's arrays are in fp32's form already.
+        self.is_lossy = use_codec and plan.codec.name != "fp32"
 
     def work(self, array_bytes: int) -> Work:
         """To pack or unpack: a copy, and two passes of the codec."""
         values = array_bytes // 4
-        if not (self._use_codec and values):
+        if not (self.is_lossy and values):
             return Work(values)
         return Work(values + 2 * make_codec(self._plan, values).pass_work.flops)
 
@@ -58,7 +59,7 @@ class Wire:
             fields["error"] = (letter.body.code, letter.body.reason)
         else:
             proto = recorddict_to_proto(letter.body)
-            if self._use_codec:
+            if self.is_lossy:
                 fields |= self._take_arrays(letter.body, proto, base)
             fields["head"] = (letter.message_type, letter.group_id)
             fields["content"] = proto.SerializeToString(deterministic=True)
@@ -97,8 +98,7 @@ class Wire:
         if not parts:
             return {}
         vector = np.concatenate(parts)
-        # A difference would round, and fp32 promises the same bits.
-        is_delta = base is not None and len(base) == len(vector) and self._plan.codec.name != "fp32"
+        is_delta = base is not None and len(base) == len(vector)
         if is_delta and base is not None:
             vector -= base
         coded = make_codec(self._plan, len(vector)).publish(vector)

@@ -22,8 +22,8 @@ from flycube_tools.run_folder import MODEL_FILE
 FIDELITY = "modelled"
 PEER = "Flower's simulation engine, with a Ray worker on each core"
 EXAMPLE = Path(__file__).parents[3] / "examples" / "flower-femnist"
-#: Of the model's length. Flower sums replies as they arrive, and training compounds that rounding.
-TOLERANCE = 1e-4
+#: Of the model's length: a few roundings of float32.
+TOLERANCE = 1e-6
 _CLIENTS = 40
 _ROUNDS = 20
 

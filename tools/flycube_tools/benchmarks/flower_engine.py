@@ -8,17 +8,14 @@ import os
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
+from typing import Any
 
 import flycube_payload.flower  # noqa: F401  Switches Flower's reporting off.
-
-#: Without the first, Ray finds its address by way of a public name server, and listens there.
-_RAY_ENVIRONMENT = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+from flycube_tools.sweeps.on_ray import NO_ACCELERATORS, private_ray
 
 
-def simulate(folder: Path, clients: int, overrides: dict[str, bool | int | float | str]) -> None:
+def simulate(folder: Path, clients: int, overrides: dict[str, Any], scratch: str) -> None:
     """As `flwr run` does, less its SuperLink process. Each core gets one worker."""
-    os.environ.update(_RAY_ENVIRONMENT)
     from flwr.app import Context, RecordDict
     from flwr.common.config import get_fused_config_from_dir, get_project_config
     from flwr.common.constant import SUPERLINK_NODE_ID
@@ -33,31 +30,28 @@ def simulate(folder: Path, clients: int, overrides: dict[str, bool | int | float
     run.primary_task_id, run.federation_id, run.override_config = 1, NOOP_FEDERATION_ID, overrides
     TaskIdentity.task_id, TaskIdentity.run_id, TaskIdentity.node_id = 1, 1, SUPERLINK_NODE_ID
     run_config = get_fused_config_from_dir(folder, overrides)
-    # Even with no dashboard and no reporting, Ray's API server asks clouds' metadata addresses.
-    with (
-        patch("ray._private.node.Node.start_api_server"),
-        TemporaryDirectory(prefix="ray-", ignore_cleanup_errors=True) as scratch,
-    ):
-        _run_simulation(
-            clients,
-            EventType.PYTHON_API_RUN_SIMULATION_LEAVE,
-            backend_config={
-                "init_args": {
-                    "address": "local",
-                    "include_dashboard": False,
-                    "num_cpus": os.cpu_count() or 1,
-                    "_temp_dir": scratch,
-                },
-                "client_resources": {"num_cpus": 1, "num_gpus": 0},
+    _run_simulation(
+        clients,
+        EventType.PYTHON_API_RUN_SIMULATION_LEAVE,
+        backend_config={
+            "init_args": {
+                "address": "local",
+                "include_dashboard": False,
+                "num_cpus": os.cpu_count() or 1,
+                "_temp_dir": scratch,
+                **NO_ACCELERATORS,
             },
-            client_app_attr=components["clientapp"],
-            server_app_attr=components["serverapp"],
-            server_app_context=Context(1, SUPERLINK_NODE_ID, {}, RecordDict(), run_config),
-            app_dir=str(folder),
-            run=run,
-            is_app=True,
-        )
+            "client_resources": {"num_cpus": 1, "num_gpus": 0},
+        },
+        client_app_attr=components["clientapp"],
+        server_app_attr=components["serverapp"],
+        server_app_context=Context(1, SUPERLINK_NODE_ID, {}, RecordDict(), run_config),
+        app_dir=str(folder),
+        run=run,
+        is_app=True,
+    )
 
 
 if __name__ == "__main__":
-    simulate(Path(sys.argv[1]), int(sys.argv[2]), json.loads(sys.argv[3]))
+    with private_ray(), TemporaryDirectory(prefix="ray-", ignore_cleanup_errors=True) as scratch:
+        simulate(Path(sys.argv[1]), int(sys.argv[2]), json.loads(sys.argv[3]), scratch)
