@@ -1,6 +1,7 @@
 """A sweep's report: one HTML file that needs no network."""
 
 import math
+import re
 from collections import Counter
 from itertools import product
 from typing import Any
@@ -29,7 +30,6 @@ def render_report(sweep: Sweep, runs: list[Run]) -> str:
     for run in runs:
         if run.outcome.status != "done":
             problems.setdefault((run.outcome.status, run.outcome.reason), []).append(run)
-    lines = (line for run in runs for line in run.outcome.summary.get("assumptions", ()))
     pages = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -47,7 +47,7 @@ def render_report(sweep: Sweep, runs: list[Run]) -> str:
         shade=_shade,
         counts=Counter(run.outcome.status for run in runs),
         fidelities=sorted({run.cell.mission.fidelity for run in runs if run.cell.mission}),
-        assumptions=list(dict.fromkeys(lines)),
+        assumptions=_assumptions(runs),
         comparisons=comparisons,
         designs=grid.smallest(sweep.goal) if sweep.goal else [],
         problems=problems,
@@ -60,6 +60,21 @@ def render_report(sweep: Sweep, runs: list[Run]) -> str:
         curves=plots.curves(runs, "accuracy" in metrics),
         plotly_js=get_plotlyjs(),
     )
+
+
+def _assumptions(runs: list[Run]) -> list[str]:
+    """One line for all those that differ only in their numbers."""
+    alike: dict[str, list[str]] = {}
+    for run in runs:
+        for line in run.outcome.summary.get("assumptions", ()):
+            alike.setdefault(re.sub(r"\d[\d.,]*", "", line), []).append(line)
+    done = sum(run.outcome.status == "done" for run in runs)
+    return [
+        lines[0]
+        if lines == lines[:1] * done
+        else f"In {len(lines)} of {done} runs{', for example' * (len(set(lines)) > 1)}: {lines[0]}"
+        for lines in alike.values()
+    ]
 
 
 def _along_each_axis(grid: Grid, metrics: dict[str, Metric]) -> list[Comparison]:
