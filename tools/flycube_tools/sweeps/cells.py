@@ -52,7 +52,7 @@ def cells_of(sweep: Sweep) -> list[Cell]:
             if "satellites" in layer:
                 changes.pop(PER_PLANE, None)
             changes |= layer
-        settings = base | {"name": sweep.name} | changes
+        settings: Settings = base | {"name": sweep.name} | changes
         mission, conflict = _mission(settings, sweep.name)
         inputs = _inputs(mission, folders, stamp) if mission else conflict
         key = hashlib.sha256(f"{release}{inputs}".encode()).hexdigest()

@@ -55,7 +55,7 @@ def results_csv(runs: Sequence[Run]) -> str:
     rows = [run.row() for run in runs]
     columns = list({key: None for row in sorted(rows, key=len, reverse=True) for key in row})
     text = io.StringIO()
-    lines = [columns, *([row.get(column) for column in columns] for row in rows)]
+    lines: list[list[Any]] = [columns, *([row.get(column) for column in columns] for row in rows)]
     csv.writer(text).writerows([_safe(value) for value in line] for line in lines)
     return text.getvalue()
 
