@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+from collections import deque
 from collections.abc import Callable, Coroutine
 from heapq import heappop, heappush
 from itertools import count
@@ -30,7 +31,8 @@ class _Call:
         self._context = context
 
     def cancel(self) -> None:
-        self._callback = None
+        # It stays in the queue until its time, which may be months away.
+        self._callback, self._args, self._context = None, (), None
 
     def __call__(self) -> None:
         if self._callback is None:
@@ -50,7 +52,10 @@ class VirtualLoop(_LoopBase):  # type: ignore[misc]
 
     def __init__(self) -> None:
         self.now_s = 0.0
-        self._events: list[tuple[float, int, Callable[[], object]]] = []
+        #: A heap of (time, order, callback).
+        self._events: list[Any] = []
+        #: The same for `call_soon`, whose events come in order and are the most.
+        self._soon: deque[Any] = deque()
         self._order = count()
         self._tasks: dict[asyncio.Task[Any], None] = {}
         self._failure: BaseException | None = None
@@ -61,8 +66,10 @@ class VirtualLoop(_LoopBase):  # type: ignore[misc]
 
     def skip(self, delay_s: float) -> bool:
         """Move the clock on, if the calling task could sleep so long with nothing else running."""
-        until_s, task = self.now_s + max(delay_s, 0), asyncio.current_task(self)
-        if (self._events and self._events[0][0] <= until_s) or not task or task.cancelling():
+        until_s = self.now_s + delay_s if delay_s > 0 else self.now_s
+        if self._soon or (self._events and self._events[0][0] <= until_s):
+            return False
+        if not (task := asyncio.current_task(self)) or task.cancelling():
             return False
         self.now_s = until_s
         return True
@@ -82,16 +89,19 @@ class VirtualLoop(_LoopBase):  # type: ignore[misc]
             task.cancel()
         self._run_until(lambda: not self._tasks)
         self._events.clear()
+        self._soon.clear()
 
     def _run_until(self, done: Callable[[], bool]) -> None:
-        events = self._events
+        events, soon = self._events, self._soon
         asyncio._set_running_loop(self)
         try:
             while not done():
                 if self._failure:
                     failure, self._failure = self._failure, None
                     raise failure
-                if not events or events[0][0] > self.now_s:
+                if soon and (not events or soon[0] < events[0]):
+                    soon.popleft()[2]()
+                elif not events or events[0][0] > self.now_s:
                     self._advance(events[0][0] if events else None)
                 else:
                     heappop(events)[2]()
@@ -134,7 +144,7 @@ class VirtualLoop(_LoopBase):  # type: ignore[misc]
 
     def call_soon(self, callback: Callable[..., object], *args: Any, context: Any = None) -> _Call:
         call = _Call(callback, args, context)
-        heappush(self._events, (self.now_s, next(self._order), call))
+        self._soon.append((self.now_s, next(self._order), call))
         return call
 
     def create_future(self) -> asyncio.Future[Any]:

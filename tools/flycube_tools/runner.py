@@ -21,6 +21,7 @@ from flycube_tools.run_folder import MISSION_FILE, MODEL_FILE, REPORT_FILE, SUMM
 from flycube_tools.timing_only import Footprint, TimedWorkload, footprint_of
 from flycube_tools.workload import Workload
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _UNSHOWN = nullcontext(lambda logbook: None)
 
 
@@ -55,7 +56,7 @@ def run_mission(
         if real and mission.fidelity == "hardware":
             outcome = hardware.fly_mission(mission, real, logbook)
         else:
-            with _earlier_objects_frozen():
+            with _collecting_less(mission):
                 outcome = virtual_time.fly_mission(mission, workload, logbook, world)
     weights: Weights = {}
     if real and outcome.finished:
@@ -76,14 +77,18 @@ def run_mission(
 
 
 @contextmanager
-def _earlier_objects_frozen() -> Iterator[None]:
+def _collecting_less(mission: Mission) -> Iterator[None]:
     """Or the collector would walk through PyTorch and the contact plan again and again."""
+    thresholds = gc.get_threshold()
+    if mission.timing_only:  # Its garbage holds no large arrays.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.freeze()
     try:
         yield
     finally:
         gc.collect()
         gc.unfreeze()
+        gc.set_threshold(*thresholds)
 
 
 def agreed_model(models: Mapping[int, Weights]) -> Weights:

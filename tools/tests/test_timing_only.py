@@ -18,13 +18,14 @@ SMALL = ["training.local_steps=2", "data.synthetic_tiles=200", "data.tile_px=28"
 BENCH = ["fidelity=modelled", "satellites=3", "algorithm.rounds=2"]
 PAPER = ["orbits.profile=paper", "orbits.hours=12", "algorithm.rounds=3", "codec.name=fp32"]
 INTRA_SL = ["ground.selection=intra-sl", "orbits.links=in-plane"]
+IN_RINGS = ["algorithm.name=autoflsat", "orbits.links=all", "ground_station=false", "ground={}"]
 FEDBUFF = "fedbuff-sat"
 EXACT = {
     "fedavg-sat": ("fedavg-sat", *PAPER, *INTRA_SL),
     "fedprox-sat": ("fedprox-sat", *PAPER, "reboots=[[0, 3000], [1, 3000]]"),
     "fedbuff-sat over LoRa": (FEDBUFF, "orbits.hours=12", "algorithm.rounds=2"),
     "fedsat": ("fedsat", *PAPER),
-    "autoflsat": ("autoflsat", "fidelity=modelled", *PAPER, "algorithm.rounds=1"),
+    "autoflsat": ("fedavg-sat", *PAPER, *IN_RINGS),
     "quafl": ("table3-lenet5", *BENCH, "reboots=[[1, 20]]"),
     "fedavg": ("table3-lenet5", *BENCH, "algorithm.name=fedavg"),
     "alone": ("table3-lenet5", *BENCH, "algorithm.name=alone", "codec.name=fp32"),

@@ -84,7 +84,7 @@ class Sky:
         Both are zero where none does, except next to a pass.
         """
         flat_km = positions_km.reshape(3, -1)
-        best = np.zeros(flat_km.shape[1], np.intp)
+        best: Indices = np.zeros(flat_km.shape[1], np.intp)
         range_km, sight = np.zeros((2, len(best)))
         for station, (zenith, site_km) in enumerate(
             zip(self._zeniths, self._sites_km, strict=True)
