@@ -138,6 +138,20 @@ def test_the_command_writes_a_run_folder(flycube, mission_file, tmp_path):
     assert "Flower app's model" in flycube.fails("evaluate", "run", "--data=.")
 
 
+def test_an_app_flies_between_payload_processes_on_serial_ports(flycube, mission_file):
+    flycube.succeeds("keys", "new", "keys")
+    boards = flycube.start("emulate", "--satellites=1", "--ground", "--keys=keys", "--json")
+    ports = json.loads(boards.stdout.readline())["ports"]
+    settings = ["fidelity=hardware", "satellites=1", "ground_station=true", "hardware.keys=keys"]
+    settings += [f"hardware.ports.{node}={port}" for node, port in ports.items()]
+    settings += ["flower.config.size=4", "flower.config.num-server-rounds=1"]
+    options = [f"--set={setting}" for setting in settings]
+    summary = json.loads(flycube.succeeds("run", mission_file, "--out=run", "--json", *options))
+    assert summary["accuracy"] == summary["history"][0]["accuracy"] == pytest.approx(0.1)
+    model = load_file(flycube.folder / "run" / "model.safetensors")
+    np.testing.assert_allclose(model["0"], np.linspace(-0.9, 1.1, 4), atol=1e-6)
+
+
 def test_flower_loads_only_when_used_and_without_telemetry():
     code = (
         "import os, sys; os.environ['FLWR_TELEMETRY_ENABLED'] = '1'; import flycube_tools.runner\n"
