@@ -27,6 +27,8 @@ class Bench:
 
     def __init__(self, link: LinkSettings) -> None:
         self._windows = link.windows
+        #: Whether all pairs of nodes have the same path.
+        self.is_uniform = not link.windows
         self._points = link.signal_dbm
         self._ends = [Path(self._points[end][1], 3e-9) for end in (0, -1)]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from flycube_hil.air import Transmission
 from flycube_hil.clock import VirtualLoop
-from flycube_hil.geometry import Geometry, Path
+from flycube_hil.geometry import Bench, Geometry, Path
 
 #: The firmware senses anything this strong, at any rate.
 _SENSED_DBM = -95
@@ -43,6 +43,10 @@ class Medium:
 
     def unaware(self, sender: int, receiver: int, is_at_home: bool) -> int:
         """How many satellites reach the receiver but cannot sense the sender."""
+        if isinstance(self.geometry, Bench) and self.geometry.is_uniform:
+            path = self.path(sender, receiver)
+            if path and (is_at_home or path.signal_dbm > _SENSED_DBM):
+                return 0
         count = 0
         for other in self._satellites:
             if other not in (sender, receiver) and self.path(receiver, other):
