@@ -34,6 +34,13 @@ class Shortfall(NamedTuple):
     doppler_hz: float
 
 
+def sky_key(plan: Plan) -> str:
+    """Equal for plans that differ at most in who may talk to whom."""
+    return plan.model_dump_json(
+        include={"satellites", "ground_station", "orbits"}, exclude={"orbits": {"links", "relay"}}
+    )
+
+
 class Sightings:
     """When the pairs that may talk see each other."""
 
@@ -47,7 +54,13 @@ class Sightings:
         else:
             rings = orbits.rings or sky.find_planes()
         self.planes = Planes(rings)
+        self._plan = plan
         self.stretches = find_stretches(sky, self._pairs(plan), self.budget, self.horizon_s)
+
+    def suits(self, plan: Plan) -> bool:
+        """Whether that plan would find the very same."""
+        own = self._plan
+        return sky_key(plan) == sky_key(own) and self._pairs(plan) == self._pairs(own)
 
     def _pairs(self, plan: Plan) -> list[Pair]:
         orbits = plan.orbits

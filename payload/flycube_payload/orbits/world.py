@@ -66,14 +66,17 @@ class World:
         )
 
 
-def build_world(plan: Plan) -> World | None:
-    """None on a bench. Raises InputError, saying what would work, for a mission that cannot."""
+def build_world(plan: Plan, earlier: World | None = None) -> World | None:
+    """None on a bench. Raises InputError, saying what would work, for a mission that cannot.
+
+    The sightings of an `earlier` world are used again if they suit.
+    """
     orbits = plan.orbits
     if orbits.source == "bench":
         return None
     _refuse(settings_obstacle(plan))
     if orbits.source != "plan":
-        return _computed(plan)
+        return _computed(plan, earlier.sightings if earlier else None)
     found = (
         read_plan(orbits.file, orbits.start) if orbits.file else listed_plan.inline_listing(plan)
     )
@@ -102,10 +105,10 @@ def _refuse(reason: str | None) -> None:
         raise InputError(f"This mission cannot work. {reason}")
 
 
-def _computed(plan: Plan) -> World:
-    orbits, sky = plan.orbits, Sky.of(plan)
-    sightings = Sightings(plan, sky)
-    planes = sightings.planes
+def _computed(plan: Plan, sightings: Sightings | None) -> World:
+    if sightings is None or not sightings.suits(plan):
+        sightings = Sightings(plan, Sky.of(plan))
+    orbits, sky, planes = plan.orbits, sightings.sky, sightings.planes
     if orbits.home_rate or orbits.profile == "paper":
         homes = [RATE_NAMES.index(orbits.home_rate or RATE_NAMES[0])]
     else:

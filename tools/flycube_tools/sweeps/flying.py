@@ -34,9 +34,9 @@ def fly_cell(cell: Cell) -> Outcome:
 def _world(mission: Mission) -> World | InputError | None:
     key = world_key(mission)
     if key not in _latest:
-        _latest.clear()
+        earlier = _latest.popitem()[1] if _latest else None
         try:
-            _latest[key] = build_world(mission)
+            _latest[key] = build_world(mission, earlier if isinstance(earlier, World) else None)
         except InputError as error:
             _latest[key] = error
     return _latest[key]

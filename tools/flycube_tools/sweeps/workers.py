@@ -6,6 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from typing import Protocol
 
+from flycube_payload.orbits.computed_plan import sky_key
 from flycube_tools.sweeps.cells import Cell, world_key
 from flycube_tools.sweeps.outcomes import Outcome
 
@@ -26,11 +27,11 @@ class Crew:
 
 
 def fly_cells(cells: Iterable[Cell], crew: Crew) -> Generator[tuple[Cell, Outcome], None, None]:
-    """A worker keeps to one world, and shares another's only when no new one is left."""
+    """A worker keeps to one sky, and shares another's only when no new one is left."""
     groups: dict[str, deque[Cell]] = {}
-    for cell in cells:
-        assert cell.mission is not None
-        groups.setdefault(world_key(cell.mission), deque()).append(cell)
+    missions = [(cell.mission, cell) for cell in cells if cell.mission]
+    for mission, cell in sorted(missions, key=lambda pair: world_key(pair[0])):
+        groups.setdefault(sky_key(mission), deque()).append(cell)
     # In the digests' order, large and small worlds are mixed, which steadies the time left.
     unstarted = sorted(groups.values(), key=lambda group: group[0].key)
     flying: dict[Future[Outcome], tuple[Worker, Cell, deque[Cell]]] = {}
