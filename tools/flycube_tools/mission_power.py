@@ -28,6 +28,7 @@ def checked_outlooks(mission: Mission, world: World | None) -> dict[int, tuple[S
     }
     for _, forecast in outlooks.values():
         forecast.refuse_if_hopeless(0.0)
+        forecast.refuse_a_low_start()
     return outlooks
 
 

@@ -76,6 +76,17 @@ class Forecast:
                 "power.battery_wh, or lower power.charge_floor."
             )
 
+    def refuse_a_low_start(self) -> None:
+        """No plan can shed the idle draw."""
+        start_wh = self._settings.start_charge * self._full_wh
+        short_wh = self._floor_wh - self._follow((), start_wh, 0, self._sunlight.period_s)[0]
+        if self._settings.planning and short_wh > 0:
+            raise InputError(
+                f"This mission cannot work. From power.start_charge = {start_wh / self._full_wh:g}"
+                f", idling alone takes the battery {short_wh:.2g} Wh below its floor in the first "
+                "orbit. Raise power.start_charge, or lower power.charge_floor."
+            )
+
     def charge_wh(self, battery_mv: float) -> float:
         return battery.charge_fraction(battery_mv - _DOUBT_MV) * self._full_wh
 

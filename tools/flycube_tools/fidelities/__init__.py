@@ -22,8 +22,11 @@ class Outcome:
 
 def out_of_time(mission: Mission, logbook: Logbook, finished: Collection[int]) -> InputError:
     waiting = ", ".join(str(node_id) for node_id in mission.node_ids if node_id not in finished)
+    causes = "the link lets them hear each other"
+    if mission.power.generation_w is not None:
+        causes += " and their batteries let them work"
     return InputError(
         f"The mission did not finish within time_limit_s ({duration_text(mission.time_limit_s)}). "
         f"Rounds closed: {len(logbook.closings_s)}. Nodes still at work: {waiting}. "
-        "Check that the link lets them hear each other, or raise time_limit_s."
+        f"Check that {causes}, or raise time_limit_s."
     )

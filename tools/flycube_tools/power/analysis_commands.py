@@ -25,8 +25,9 @@ def report(
         typer.Option(help=f"The rise that still passes. Unset: {_DEFAULT_LIMIT_PERCENT:g}."),
     ] = None,
     metric: Annotated[
-        Literal["mean_mw", "peak_mw", "energy_wh"], typer.Option(help="What is compared.")
-    ] = "mean_mw",
+        Literal["mean_mw", "peak_mw", "energy_wh"] | None,
+        typer.Option(help="What is compared. Unset: mean_mw."),
+    ] = None,
     interval: Annotated[
         float | None,
         typer.Option(metavar="S", help="Seconds a row, in a log with no times. The authors': 1.9."),
@@ -47,16 +48,17 @@ def report(
     for option, seconds in (("--interval", interval), ("--max-step", max_step)):
         if seconds is not None and not 0 < seconds <= 1e9:
             raise InputError(f"{option} must be above 0 and at most 1e9 s, not {seconds:g}.")
+    for option, value in (("--limit-percent", limit_percent), ("--metric", metric)):
+        if value is not None and baseline is None:
+            raise InputError(f"{option} needs --baseline, the log to compare with.")
     if limit_percent is None:
         limit_percent = _DEFAULT_LIMIT_PERCENT
-    elif baseline is None:
-        raise InputError("--limit-percent needs --baseline, the log to compare with.")
     if not 0 <= limit_percent < math.inf:
         raise InputError(f"--limit-percent must be 0 or more, not {limit_percent:g}.")
     found = log_report.report(log, interval, time_unit, max_step)
     if baseline:
         earlier = log_report.report(baseline, interval, time_unit, max_step)
-        found["comparison"] = log_report.compare(found, earlier, metric, limit_percent)
+        found["comparison"] = log_report.compare(found, earlier, metric or "mean_mw", limit_percent)
     print(json.dumps(found, indent=2) if as_json else log_report.describe(found))
     if baseline and (regressions := found["comparison"]["regressions"]):
         raise InputError(f"Power has regressed: {'; '.join(regressions)}.")
