@@ -123,7 +123,7 @@ def test_sunlight_follows_the_orbit_across_days():
         (["power.battery_wh=0.08"], "through an eclipse"),
         (["training.checkpoint_steps=1000", "training.local_steps=1000"], "checkpoint_steps"),
         (["power.profile=missing.toml"], "missing.toml"),
-        (["power.start_charge=0.2"], "idling alone takes the battery"),
+        (["power.start_charge=0.01"], "idling alone takes the battery"),
     ],
 )
 def test_what_cannot_work_is_refused(settings, reason):

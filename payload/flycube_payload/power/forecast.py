@@ -46,6 +46,7 @@ class Forecast:
         self._spare_w = settings.generation_w - self._rest_w
         self._full_wh = settings.battery_wh
         low_power = battery.charge_fraction(battery.LOW_POWER_MV + _DOUBT_MV)
+        self._low_power_wh = low_power * self._full_wh
         self._floor_wh = max(settings.charge_floor, low_power) * self._full_wh
         self.computing_w = max(draw_w["training"] - draw_w["idle"], 0)
         self.turn = Load(radio_w, turn_s)
@@ -78,13 +79,13 @@ class Forecast:
 
     def refuse_a_low_start(self) -> None:
         """No plan can shed the idle draw."""
-        start_wh = self._settings.start_charge * self._full_wh
-        short_wh = self._floor_wh - self._follow((), start_wh, 0, self._sunlight.period_s)[0]
-        if self._settings.planning and short_wh > 0:
+        start = self._settings.start_charge
+        least_wh, _ = self._follow((), start * self._full_wh, 0, self._sunlight.period_s)
+        if self._settings.planning and least_wh < self._low_power_wh:
             raise InputError(
-                f"This mission cannot work. From power.start_charge = {start_wh / self._full_wh:g}"
-                f", idling alone takes the battery {short_wh:.2g} Wh below its floor in the first "
-                "orbit. Raise power.start_charge, or lower power.charge_floor."
+                f"This mission cannot work. From power.start_charge = {start:g}, idling alone "
+                "takes the battery down to the bus's low-power voltage in the first orbit. Raise "
+                "power.start_charge or power.battery_wh."
             )
 
     def charge_wh(self, battery_mv: float) -> float:
