@@ -1,5 +1,6 @@
 """Signals between nodes in orbit, whether or not the contact plan uses the pair."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -12,8 +13,10 @@ from flycube_payload.orbits.sky import Sky
 from flycube_payload.orbits.world import World
 from flycube_payload.plan import GROUND_ID
 
-#: One pass of array arithmetic serves a sender for this many seconds.
-_BLOCK_S = 16
+#: One pass of array arithmetic serves a sender for a block of seconds. With few satellites the
+#: calls cost more than the arithmetic, so the block is longer.
+_SHORTEST_BLOCK_S = 16
+_BLOCK_POSITIONS = 1024
 
 
 def geometry_of(world: World) -> Geometry | None:
@@ -30,8 +33,9 @@ class Orbiting:
         self._sky = sky
         self._budget = budget
         self._horizon_s = sky.ephemeris.duration_s
+        self._block_s = max(_SHORTEST_BLOCK_S, _BLOCK_POSITIONS // len(sky.names))
         self._positions_km = lru_cache(maxsize=4)(self._block_positions_km)
-        self._ranges_km = lru_cache(maxsize=256)(self._block_ranges_km)
+        self._views = lru_cache(maxsize=256)(self._block_view)
         self._paths = lru_cache(maxsize=1024)(self._second_paths)
 
     def path(self, sender: int, receiver: int, mission_time_s: float) -> Path | None:
@@ -42,21 +46,23 @@ class Orbiting:
         return self._paths(sender, max(int(mission_time_s), 0)).get(receiver)
 
     def _second_paths(self, sender: int, second: int) -> dict[int, Path]:
-        block, offset = divmod(second, _BLOCK_S)
-        range_km = self._ranges_km(sender, block)[:, offset]
-        seen = np.flatnonzero(range_km < np.inf)
-        signals_dbm = self._budget.received_dbm(range_km[seen]).tolist()
-        paths = map(Path, signals_dbm, (range_km[seen] / LIGHT_KM_S).tolist())
-        return dict(zip((seen + 1).tolist(), paths, strict=True))
+        block, offset = divmod(second, self._block_s)
+        signals_dbm, delays_s = self._views(sender, block)[:, :, offset].tolist()
+        return {
+            index + 1: Path(signals_dbm[index], delay_s)
+            for index, delay_s in enumerate(delays_s)
+            if delay_s < math.inf
+        }
 
-    def _block_ranges_km(self, sender: int, block: int) -> Floats:
-        """By satellite and second; infinite out of sight."""
+    def _block_view(self, sender: int, block: int) -> Floats:
+        """The signal and the delay, by satellite and second. Out of sight the delay is infinite."""
         positions_km = self._positions_km(block)
         if sender == GROUND_ID:
             range_km, sight = self._sky.ground_view(positions_km)
         else:
             range_km, sight = self._sky.space_view(positions_km[:, [sender - 1]], positions_km)
-        return np.where(sight > 0, range_km, np.inf)
+        range_km = np.where(sight > 0, range_km, np.inf)
+        return np.stack([self._budget.received_dbm(range_km), range_km / LIGHT_KM_S])
 
     def _block_positions_km(self, block: int) -> Floats:
-        return self._sky.positions_km(np.linspace(0.5, _BLOCK_S - 0.5, _BLOCK_S) + block * _BLOCK_S)
+        return self._sky.positions_km(np.arange(0.5, self._block_s) + block * self._block_s)

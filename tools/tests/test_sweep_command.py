@@ -2,9 +2,11 @@
 
 import json
 import os
+import select
 import socket
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
@@ -14,6 +16,7 @@ import pytest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Finds workers through /proc.")
 
+PATIENCE_S = 300
 PROFILE = 'format_version = 1\nname = "test"\ngflops = 1\nms_per_sample = 1\n'
 MISSION = """
 fidelity = "modelled"
@@ -39,17 +42,38 @@ def write_study(folder):
         os.mkfifo(folder / f"{name}.toml")
 
 
-def reader_of(pipe, parent):
+def wait_for(find, what):
+    deadline_s = time.monotonic() + PATIENCE_S
+    while not (found := find()):
+        assert time.monotonic() < deadline_s, f"Gave up waiting for {what}."
+        time.sleep(0.05)
+    return found
+
+
+def reader_of(pipe, sweep, parent):
     """Waits for a descendant to be held up by the pipe, which then becomes a profile."""
-    writer = pipe.open("w")
-    while True:
+
+    def reader():
+        assert sweep.poll() is None, sweep.communicate(timeout=PATIENCE_S)[1]
         for process in psutil.Process(parent.pid).children(recursive=True):
             with suppress(OSError):
                 if pipe in (fd.readlink() for fd in Path(f"/proc/{process.pid}/fd").iterdir()):
-                    draft = pipe.with_suffix(".new")
-                    draft.write_text(PROFILE)
-                    draft.replace(pipe)
-                    return process, writer
+                    return process
+        return None
+
+    writer = pipe.open("r+b", buffering=0)  # Opening it only to write would wait for a reader.
+    process = wait_for(reader, f"a worker to read {pipe.name}")
+    draft = pipe.with_suffix(".new")
+    draft.write_text(PROFILE)
+    draft.replace(pipe)
+    return process, writer
+
+
+def has_ended(process):
+    """An orphan stays a zombie in a container whose first process reaps none."""
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
 
 
 def figures(output):
@@ -60,14 +84,14 @@ def kill_a_worker_then_the_sweep(flycube, workers_parent, *options):
     """Returns the results of the resumed sweep."""
     arguments = "sweep", "study.toml", "--json", *options
     sweep = flycube.start(*arguments, "--jobs", 1)
-    worker, writer = reader_of(flycube.folder / "c.toml", workers_parent or sweep)
+    worker, writer = reader_of(flycube.folder / "c.toml", sweep, workers_parent or sweep)
     with writer:
         worker.kill()
-    worker, writer = reader_of(flycube.folder / "d.toml", workers_parent or sweep)
+    worker, writer = reader_of(flycube.folder / "d.toml", sweep, workers_parent or sweep)
     with writer:
         sweep.kill()
-        worker.wait(120)  # No worker outlives its sweep.
-    assert sweep.communicate(timeout=120)[1].count(": done.") == 3
+        wait_for(lambda: has_ended(worker), "the worker to end with its sweep")
+    assert sweep.communicate(timeout=PATIENCE_S)[1].count(": done.") == 3
     output = flycube.succeeds(*arguments)
     # The third cell's input has changed since, from a pipe to a file.
     assert (json.loads(output)["reused"], json.loads(output)["counts"]) == (2, {"done": 4})
@@ -79,7 +103,16 @@ def cluster():
     script = Path(__file__).with_name("sweep_cluster.py")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, script], text=True, **pipes) as process:
-        yield process, process.stdout.readline().strip()
+        try:
+            has_spoken = select.select([process.stdout], [], [], PATIENCE_S)[0]
+            address = has_spoken and process.stdout.readline().strip()
+            assert address, "Ray did not start."
+            yield process, address
+        finally:
+            process.stdin.close()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(PATIENCE_S)
+            process.kill()  # Ray's processes end with their parent.
 
 
 def test_kills_lose_no_finished_cell(flycube, tmp_path):
@@ -98,7 +131,7 @@ def test_a_ray_cluster_survives_kills_and_agrees_with_local(flycube, tmp_path, c
     processes = psutil.Process(head.pid).children(recursive=True)
     names, hosts = [], set()
     for process in processes:
-        with suppress(psutil.NoSuchProcess):
+        with suppress(psutil.NoSuchProcess, psutil.AccessDenied):  # It is ending.
             names.append(" ".join(process.cmdline()[:3]))
             for link in process.net_connections():
                 hosts |= {end.ip.removeprefix("::ffff:") for end in (link.laddr, link.raddr) if end}

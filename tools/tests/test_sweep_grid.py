@@ -8,7 +8,10 @@ from contextlib import closing
 
 import pytest
 
+from flycube_payload.contacts import Contact, ContactPlan
 from flycube_payload.errors import InputError
+from flycube_payload.orbits.feasibility import obstacle
+from flycube_payload.orbits.world import build_world
 from flycube_tools.sweeps import flying
 from flycube_tools.sweeps.analysis import Grid
 from flycube_tools.sweeps.cells import cells_of, world_key
@@ -33,6 +36,33 @@ def sweep_of(tmp_path):
 def done(cell, hours, power_mw=1000, **more):
     summary = {"mission_time_s": hours * 3600, "energy_wh": power_mw * hours / 1000}
     return Run(cell, Outcome("done", summary={"accuracy": None} | summary | more))
+
+
+def intra_sl(per_plane, *overrides):
+    chosen = ["variant=FedAvg IntraSL", "orbits.stations=13", "orbits.planes=1", "orbits.hours=12"]
+    chosen += [f"satellites_per_plane={per_plane}", "orbits.profile=lora", *overrides]
+    return cells_of(load_sweep("flystack", chosen))[0]
+
+
+@pytest.mark.parametrize("per_plane", [2, 5])
+def test_intra_sl_cannot_work_where_the_earth_hides_every_neighbour(per_plane):
+    cell = intra_sl(per_plane)
+    outcome = flying.fly_cell(cell)
+    assert outcome.status == "cannot work"
+    for part in ("none ever closes", "hides the neighbours", "in each plane would", '"schedule"'):
+        assert part in outcome.reason
+    ground = cell.mission.ground.model_copy(update={"selection": "schedule"})
+    scheduled = cell.mission.model_copy(update={"ground": ground})
+    assert build_world(scheduled) and world_key(scheduled) != world_key(cell.mission)
+
+
+def test_intra_sl_needs_only_one_link_and_none_if_there_is_no_neighbour():
+    assert build_world(intra_sl(1).mission) and build_world(intra_sl(10).mission)
+    assert build_world(intra_sl(2, "orbits.profile=paper").mission)
+    mission, passes = intra_sl(3).mission, [Contact(0, n, 0, 600, 1000) for n in (1, 2, 3)]
+    assert "none ever closes" in obstacle(mission, ContactPlan(passes, [[1, 2, 3]]))
+    assert "orbits.rings" in obstacle(mission, ContactPlan(passes))
+    assert not obstacle(mission, ContactPlan([*passes, Contact(2, 3, 0, 60, 1000)], [[1, 2, 3]]))
 
 
 def test_flystack_is_the_papers_table_4():

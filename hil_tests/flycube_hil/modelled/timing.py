@@ -2,6 +2,7 @@
 
 import math
 import struct
+from functools import cache
 
 from flycube_bus import dictionary, frames
 from flycube_bus.access import SLOTS, pauses_long, slot_ms
@@ -28,7 +29,9 @@ class Timing:
         self.gap_s = max(link.gap_ms / 1000, FRAME_GAP_S * link.board_slowdown)
         self.stays_home = pauses_long(link.duty_cycle_pct, link.rate_cap_bytes_per_s, link.gap_ms)
 
-    def airtime_s(self, size: int, rate: int) -> float:
+    @staticmethod
+    @cache
+    def airtime_s(size: int, rate: int) -> float:
         return airtime_ms(size, rate) / 1000
 
     def period_s(self, size: int, rate: int) -> float:

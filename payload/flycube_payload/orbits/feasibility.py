@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from typing import Literal
 
 import numpy as np
 
@@ -14,10 +15,18 @@ from flycube_payload.orbits.listing import some_of
 from flycube_payload.orbits.sky import MEAN_RADIUS_KM
 from flycube_payload.plan import GROUND_ID, Plan
 from flycube_payload.routing import earliest_routes
-from flycube_payload.settings.orbits import OrbitSettings
+from flycube_payload.settings.ground_rounds import GROUND_ALGORITHMS
 
 #: How far a circular orbit's radius wanders, as the Earth is no sphere.
 _WANDER_KM = 15.0
+
+
+def needs_of(plan: Plan) -> Literal["server", "rings", "server and plane"]:
+    """Whom the algorithm must reach. Nothing else about it decides whether a plan serves it."""
+    if plan.algorithm.name == "autoflsat":
+        return "rings"
+    is_intra_sl = plan.algorithm.name in GROUND_ALGORITHMS and plan.ground.selection == "intra-sl"
+    return "server and plane" if is_intra_sl else "server"
 
 
 def settings_obstacle(plan: Plan) -> str | None:
@@ -35,9 +44,29 @@ def obstacle(plan: Plan, contacts: ContactPlan, sightings: Sightings | None = No
     found = _autoflsat_gap(plan, contacts) if plan.algorithm.name == "autoflsat" else None
     reason, cut_off = found or _server_gap(plan, contacts)
     if not cut_off:
-        return None
+        needs_plane = needs_of(plan) == "server and plane"
+        return _intra_sl_obstacle(plan, contacts, sightings) if needs_plane else None
     advice = _advice(plan, cut_off, sightings) if sightings else []
     return " ".join([reason, *advice])
+
+
+def _intra_sl_obstacle(
+    plan: Plan, contacts: ContactPlan, sightings: Sightings | None
+) -> str | None:
+    """Any one link will do. Planes of one satellite have none to close, under either profile."""
+    rings = [ring for ring in contacts.planes if len(ring) > 1]
+    if any(set(ring).intersection(contacts.peers(node)) for ring in rings for node in ring):
+        return None
+    if not contacts.planes and plan.satellites > 1:
+        return "intra-sl needs planes, and this plan names none. Set orbits.rings."
+    if not rings:
+        return None
+    lines = ["intra-sl needs links within a plane, and none ever closes."]
+    if sightings:
+        in_space = sightings.stretches.a != GROUND_ID
+        lines += _signal_advice(plan, sightings, in_space) or _ring_advice(plan, sightings)
+    lines.append('Without them, set ground.selection = "schedule" and orbits.links = "none".')
+    return " ".join(lines)
 
 
 def _server_gap(plan: Plan, contacts: ContactPlan) -> tuple[str, list[int]]:
@@ -88,11 +117,28 @@ def _satellites(ids: list[int]) -> str:
 
 
 def _advice(plan: Plan, cut_off: list[int], sightings: Sightings) -> list[str]:
-    orbits, table, budget = plan.orbits, sightings.stretches, sightings.budget
-    lines = []
+    table = sightings.stretches
     lost = np.isin(table.a, cut_off) != np.isin(table.b, cut_off)
     if plan.algorithm.name == "autoflsat":
         lost &= table.a != GROUND_ID
+    if lines := _signal_advice(plan, sightings, lost):
+        return lines
+    lines = _ring_advice(plan, sightings)
+    if plan.algorithm.name == "autoflsat":
+        return lines or ["More planes, or more orbits.hours, give more chances to meet."]
+    if plan.ground_station:
+        lines.append(
+            "More orbits.stations, more orbits.hours or a lower orbits.min_elevation_deg give "
+            "more passes."
+        )
+    else:
+        lines.append("With ground_station = true, stations could carry the models.")
+    return lines
+
+
+def _signal_advice(plan: Plan, sightings: Sightings, lost: np.ndarray) -> list[str]:
+    """`lost` marks the sightings that would have helped."""
+    orbits, table, budget = plan.orbits, sightings.stretches, sightings.budget
     if orbits.profile == "lora" and lost.any():
         nearest_km = float(table.range_km[lost].min())
         rate = budget.fastest_closing(nearest_km)
@@ -106,21 +152,14 @@ def _advice(plan: Plan, cut_off: list[int], sightings: Sightings) -> list[str]:
                 f"There {orbits.home_rate} falls {short_db:.1f} dB short: leave "
                 "orbits.home_rate unset.",
             ]
-    if orbits.source == "walker" and orbits.profile == "lora" and orbits.links != "none":
-        lines += _ring_advice(plan.satellites // orbits.planes, orbits, sightings)
-    if plan.algorithm.name == "autoflsat":
-        return lines or ["More planes, or more orbits.hours, give more chances to meet."]
-    if plan.ground_station:
-        lines.append(
-            "More orbits.stations, more orbits.hours or a lower orbits.min_elevation_deg give "
-            "more passes."
-        )
-    else:
-        lines.append("With ground_station = true, stations could carry the models.")
-    return lines
+    return []
 
 
-def _ring_advice(count: int, orbits: OrbitSettings, sightings: Sightings) -> list[str]:
+def _ring_advice(plan: Plan, sightings: Sightings) -> list[str]:
+    orbits = plan.orbits
+    if orbits.source != "walker" or orbits.profile != "lora" or orbits.links == "none":
+        return []
+    count = plan.satellites // orbits.planes
     radius_km = EQUATOR_RADIUS_KM + orbits.altitude_km
     lowest_km = MEAN_RADIUS_KM + orbits.clearance_km + _WANDER_KM
     if count == 1 or radius_km * math.cos(math.pi / count) > lowest_km:

@@ -12,6 +12,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from flycube_payload.errors import InputError
+from flycube_payload.orbits.feasibility import needs_of
 from flycube_payload.own_code import code_files, trust_plan
 from flycube_payload.toml_files import read_toml
 from flycube_tools.mission import FORMAT_VERSION, Mission
@@ -64,9 +65,8 @@ def cells_of(sweep: Sweep) -> list[Cell]:
 
 def world_key(mission: Mission) -> str:
     """Equal for missions to which `build_world` gives the same answer."""
-    is_ring_algorithm = mission.algorithm.name == "autoflsat"
     shape = mission.model_dump_json(include={"satellites", "ground_station", "orbits"})
-    return f"{is_ring_algorithm}{shape}"
+    return f"{needs_of(mission)}{shape}"
 
 
 def _mission(settings: Settings, name: str) -> tuple[Mission | None, str]:

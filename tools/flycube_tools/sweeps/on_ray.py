@@ -31,7 +31,7 @@ def private_ray(loopback: bool = True) -> Iterator[Any]:
         import ray
         from ray._private.node import Node
     except ModuleNotFoundError as error:
-        raise InputError("--ray needs Ray: pip install 'flycube[ray]'.") from error
+        raise InputError("Ray is missing. In FLyCube's clone: pip install -e '.[ray]'") from error
 
     def start_no_api_server(node: Any, **_: Any) -> None:
         node._webui_url = ""
@@ -59,7 +59,7 @@ def ray_crew(address: str, jobs: int | None, local_cores: int) -> Iterator[Crew]
                 _node_ip_address=own_ip,
                 **options,
             )
-        except (ConnectionError, RuntimeError) as error:
+        except (OSError, RuntimeError) as error:
             raise InputError(f"Cannot use Ray at {address}: {error}") from error
         try:
             cores = int(ray.cluster_resources().get("CPU", 0))
