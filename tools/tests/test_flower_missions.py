@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+from sweep_cluster import PATIENCE
 
 from flycube_payload.errors import InputError
 from flycube_tools.benchmarks import flower as benchmark
@@ -172,7 +173,10 @@ def test_a_client_app_is_the_learner_of_our_fedavg(fly):
         np.testing.assert_allclose(tensor - one.weights[name], step, atol=1e-6)
 
 
-def test_the_example_ends_with_the_same_model_here_and_in_flowers_engine(tmp_path):
+def test_the_example_ends_with_the_same_model_here_and_in_flowers_engine(tmp_path, monkeypatch):
+    # Ray's sockets go in TMPDIR, and their paths may have only 107 bytes.
+    for name, value in (PATIENCE | {"TMPDIR": "/tmp"}).items():
+        monkeypatch.setenv(name, value)
     random = np.random.default_rng(0)
     writers = {
         name: {"x": random.random((40, 784)).round(2).tolist(), "y": list(range(first, first + 40))}

@@ -65,6 +65,12 @@ def test_intra_sl_needs_only_one_link_and_none_if_there_is_no_neighbour():
     assert not obstacle(mission, ContactPlan([*passes, Contact(2, 3, 0, 60, 1000)], [[1, 2, 3]]))
 
 
+def test_timing_only_runs_neither_meet_nor_miss_a_goal_of_accuracy(sweep_of):
+    sweep = sweep_of("[goal]\naccuracy = 0.5", "timing_only=true")
+    page = render_report(sweep, [done(cell, 1) for cell in cells_of(sweep)])
+    assert "cannot be judged" in page and "No cell meets it" not in page
+
+
 def test_flystack_is_the_papers_table_4():
     missions = [cell.mission for cell in cells_of(load_sweep("flystack"))]
     assert len({mission.model_dump_json() for mission in missions}) == 768
