@@ -84,12 +84,22 @@ class VirtualLoop(_LoopBase):  # type: ignore[misc]
         self.run(asyncio.sleep(duration_s))
 
     def close(self) -> None:
-        """Cancel every task and let it unwind."""
+        """Cancel every task and let it unwind. A task's failure is raised only after that."""
+        failures: list[BaseException] = []
+
+        def is_unwound() -> bool:
+            if self._tasks and self._failure:
+                failures.append(self._failure)
+                self._failure = None
+            return not self._tasks
+
         for task in list(self._tasks):
             task.cancel()
-        self._run_until(lambda: not self._tasks)
+        self._run_until(is_unwound)
         self._events.clear()
         self._soon.clear()
+        if failures:
+            raise failures[0]
 
     def _run_until(self, done: Callable[[], bool]) -> None:
         events, soon = self._events, self._soon
