@@ -37,6 +37,9 @@ class _Transfer:
 
     def next_burst(self, peers: list[int], limit: int) -> list[int]:
         wanted = reduce(or_, (self.lacking[peer] for peer in peers))
+        first = max(0, (wanted & -wanted).bit_length() - 1)
+        if (run := wanted >> first) & (run + 1) == 0:  # No gaps.
+            return list(range(first, first + min(limit, run.bit_length())))
         positions: list[int] = []
         position = -1
         while wanted and len(positions) < limit:
@@ -141,9 +144,14 @@ class ModelledSender(OutboxWorker):
         """Whether the last chunk arrived, if it doubled as the poll."""
         period_s = self._timing.period_s(frames.MAX_SIZE, transfer.rate)
         arrived: list[int] = []
+        whole_burst = sum(1 << position - burst[0] for position in burst) << burst[0]
         for peer in peers:
             reach = [self._signal_dbm(peer, transfer.rate, n * period_s) for n in (0, len(burst))]
             chance = self._survival(self._id, peer, transfer.frame_size(burst[0]), transfer.rate)
+            if chance == 1 and None not in reach:
+                arrived = burst
+                transfer.lacking[peer] &= ~whole_burst
+                continue
             arrived = [
                 position
                 for index, position in enumerate(burst)
