@@ -16,11 +16,12 @@ import numpy as np
 from flycube_bus.settings import KEY_FILE, RADIO_NAMES
 from flycube_hil.bench_file import BenchFile, BenchNode
 from flycube_payload.closed_form import pretrained
-from flycube_payload.data import Tiles, split
+from flycube_payload.data import Split, Tiles, split
 from flycube_payload.errors import InputError
 from flycube_payload.link.keys import read_key
 from flycube_payload.own_code import code_files
 from flycube_payload.plan import GROUND_ID
+from flycube_tools.deploying.flower_app import attach_app
 from flycube_tools.deploying.shares import tile_files
 from flycube_tools.mission import Mission
 from flycube_tools.mission_file import load_mission, mission_toml, validated
@@ -75,9 +76,12 @@ class Release:
                 f"With --steered, node {GROUND_ID} runs `flycube console`. "
                 "Choose the satellites' Pis with --node."
             )
-        dataset = open_with_progress(mission.dataset, mission)
+        if reads_own_data := mission.algorithm.name == "flower":
+            dataset = Workload.prepare(mission).dataset
+        else:
+            dataset = open_with_progress(mission.dataset, mission)
         settings = mission.model_dump(mode="json", exclude={"hardware", "compute"})
-        if not dataset.synthetic:
+        if not (dataset.synthetic or reads_own_data):
             if unfit := [name for name in dataset.classes if "/" in name or name[:1] in ("", ".")]:
                 raise InputError(f"The class {unfit[0]!r} cannot be a folder's name. Rename it.")
             settings["dataset"] = "data"
@@ -85,13 +89,19 @@ class Release:
         if mission.data.new_tiles:
             settings["data"]["new_tiles"] = "../../new_tiles"
         attachments = _attach(mission, settings) | code_files(mission)
-        workload = Workload(validated(settings, source), dataset, split(dataset, mission))
+        attachments |= attach_app(mission, settings)
+        shares = (
+            Split(Tiles(dataset, np.arange(0)), {}) if reads_own_data else split(dataset, mission)
+        )
+        workload = Workload(validated(settings, source), dataset, shares)
         stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
         name = f"{metadata.version('flycube')}-{stamp}"
         return cls(name, bench, workload, attachments, board_settings, steered)
 
     def notes(self) -> Iterator[str]:
         yield f"Mission {self.workload.mission_id}, release {self.name}."
+        if self.workload.mission.flower.app:
+            yield "The Flower app is copied. Install any further dependencies of it on each Pi."
         if not self.bench.may_transmit:
             yield "The radios stay off: the bench file needs radio.load and radio.frequency_khz."
         for node_id in self.workload.mission.node_ids:
@@ -105,6 +115,8 @@ class Release:
                 )
 
     def data_text(self, node_id: int) -> str:
+        if not self.workload.split.shares:
+            return "the Flower app's own data"
         if self.workload.synthetic:
             return "synthetic tiles"
         return f"{len(self._share(node_id)):,} of the {len(self.workload.dataset):,} tiles"
@@ -143,7 +155,7 @@ class Release:
         yield from _code()
         for name, path in self.attachments.items():
             yield name, path.read_bytes()
-        if not self.workload.synthetic:
+        if self.workload.split.shares and not self.workload.synthetic:
             for name, content in tile_files(self._share(node.id)):
                 yield f"data/{name}", content
 
