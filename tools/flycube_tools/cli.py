@@ -72,7 +72,7 @@ def run(
     from flycube_tools.run_folder import REPORT_FILE
 
     mission = load_mission(source, overrides or (), data)
-    result, folder = run_into(mission, out, overwrite)
+    result, folder = run_into(mission, out, overwrite, cores=os.cpu_count() or 1)
     if as_json:
         print(json.dumps(result.summary() | {"folder": str(folder)}))
     else:

@@ -11,13 +11,13 @@ if TYPE_CHECKING:
 
 
 def run_into(
-    mission: Mission, out: Path | None, overwrite: bool, quiet: bool = False
+    mission: Mission, out: Path | None, overwrite: bool, quiet: bool = False, cores: int = 1
 ) -> tuple["RunResult", Path]:
     """Without `out`, the folder is a new one under runs/."""
     with claim(out, mission.name, overwrite) as (folder, draft):
         # Only now, so that a folder that is taken is refused at once.
         from flycube_tools.runner import run_mission, write_run
 
-        result = run_mission(mission, quiet=quiet)
+        result = run_mission(mission, quiet=quiet, cores=cores)
         write_run(result, draft)
     return result, folder

@@ -4,7 +4,7 @@ import gc
 import json
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from flycube_payload.algorithms import planned_rounds
@@ -34,8 +34,11 @@ def run_mission(
     world: World | None = None,
     quiet: bool = False,
     footprint: Footprint | None = None,
+    cores: int = 1,
 ) -> RunResult:
     """`world` is the mission's own, if the caller has built it already.
+
+    With several `cores`, a Flower app gets spawned processes, which import `__main__` again.
 
     A timing-only run needs `timing_only.footprint_of(mission)`: the model's sizes and costs, and
     each satellite's count of tiles. That loads the data and PyTorch once in a process for each
@@ -56,7 +59,7 @@ def run_mission(
         if real and mission.fidelity == "hardware":
             outcome = hardware.fly_mission(mission, real, logbook)
         else:
-            with _collecting_less(mission):
+            with _collecting_less(mission), _flower_workers(mission, cores):
                 outcome = virtual_time.fly_mission(mission, workload, logbook, world)
     weights: Weights = {}
     if real and outcome.finished:
@@ -74,6 +77,15 @@ def run_mission(
         world=world,
         finished=outcome.finished,
     )
+
+
+def _flower_workers(mission: Mission, cores: int) -> AbstractContextManager[None]:
+    count = min(mission.flower.workers or cores, cores // mission.training.threads)
+    if mission.algorithm.name != "flower" or min(count, mission.satellites) < 2:
+        return nullcontext()
+    from flycube_tools.flower_workers import working_ahead
+
+    return working_ahead(min(count, mission.satellites))
 
 
 @contextmanager

@@ -133,7 +133,7 @@ def mission_id(mission: Mission, task: Task) -> str:
         exclude={
             "data": _LOCAL_DATA_KEYS,
             "features": OUTSIDE_MISSION_ID,
-            "flower": {"app"},
+            "flower": {"app", "workers"},
             "orbits": mission.orbits.path_keys,
         },
     )

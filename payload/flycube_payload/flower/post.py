@@ -17,6 +17,7 @@ from flycube_payload.errors import InputError
 from flycube_payload.flower import records
 from flycube_payload.flower.app import satellite_id
 from flycube_payload.flower.client import Client
+from flycube_payload.flower.head_start import HEAD_START
 from flycube_payload.flower.wire import ASKS, REPLIES, Letter, Wire
 from flycube_payload.plan import Plan
 
@@ -38,6 +39,7 @@ class Post:
 
     def __init__(self, node: nodes.Node, plan: Plan, own_client: Client | None) -> None:
         self._node = node
+        self._plan = plan
         self._satellites = plan.satellite_ids
         self._wire = Wire(plan, plan.flower.use_codec)
         self._own_client = own_client
@@ -89,6 +91,8 @@ class Post:
         with node.checkpoint() as step:
             step.send(recipients - {node.id}, ASKS + topic, data)
             step.save(_QUEUED, self._queued)
+        if head_start := HEAD_START.get():
+            head_start.sent(self._plan, recipients, letter.message_type, topic, data)
         if node.id in recipients:
             call = asyncio.create_task(self._ask_own(topic, data, self._own_calls[-1:]))
             call.add_done_callback(lambda _: node.wake())

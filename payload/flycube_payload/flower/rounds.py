@@ -6,8 +6,8 @@ import numpy as np
 from flwr.app import ArrayRecord, Message, MessageType
 
 from flycube_payload.flower import ACCURACY, records
+from flycube_payload.flower.answering import is_training
 from flycube_payload.flower.app import satellite_id
-from flycube_payload.flower.client import is_training
 from flycube_payload.node import Node, Weights
 
 

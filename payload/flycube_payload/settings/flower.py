@@ -30,6 +30,12 @@ class FlowerSettings(Section):
     accuracy_metric: str = Field(
         default="accuracy", description="The app's name for its accuracy, a fraction."
     )
+    workers: int | None = Field(
+        default=None,
+        ge=1,
+        le=256,
+        description="The most processes for ClientApp calls in `flycube run`. Unset, one a core.",
+    )
 
     def trust(self) -> None:
         """Allow the app to be imported. Only for a mission file that the user chose."""

@@ -1,7 +1,7 @@
 """The example app's rounds, at `modelled` fidelity and in Flower's simulation engine.
 
 Each side is a process, timed by Flower's own log from the start of round 2 to the strategy's end.
-Round 1 is start-up: in it Ray's workers start, and every process reads the data.
+Round 1 is start-up: in it each side's workers start, and every process reads the data.
 """
 
 import json
