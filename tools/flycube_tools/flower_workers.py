@@ -3,10 +3,8 @@
 import gc
 import multiprocessing
 import os
-import pickle
 import signal
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -19,6 +17,7 @@ from flycube_payload.errors import InputError
 from flycube_payload.flower.answering import Answerer, Answering, Done, Question
 from flycube_payload.flower.app import App
 from flycube_payload.flower.head_start import HEAD_START, Answered, Foresight
+from flycube_payload.memory import reuse_freed_memory
 from flycube_payload.own_code import code_folders, trust_plan
 from flycube_payload.plan import Plan
 
@@ -48,7 +47,7 @@ class _Worker:
         self._pipe, theirs = context.Pipe()
         # Not a daemon, which could not have the processes of a DataLoader.
         self.process = context.Process(target=_work, args=(theirs, plan, code_folders(plan)))
-        self._jobs: list[_Job] = []
+        self._batches: list[list[_Job]] = []
         # It inherits this, so that a Ctrl-C during its imports prints no traceback.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
@@ -58,15 +57,16 @@ class _Worker:
             theirs.close()
 
     def give(self, jobs: list[_Job]) -> None:
-        self._jobs += jobs
+        self._batches.append(jobs)
         with _naming_a_loss():
             self._pipe.send([job.question for job in jobs])
 
     def wait(self, job: _Job) -> None:
         while not job.is_done:
-            oldest = self._jobs.pop(0)
             with _naming_a_loss():
-                oldest.answered, oldest.is_done = self._pipe.recv(), True
+                results = self._pipe.recv()
+            for oldest, answered in zip(self._batches.pop(0), results, strict=True):
+                oldest.answered, oldest.is_done = answered, True
 
 
 class _Crew:
@@ -145,16 +145,14 @@ def _work(pipe: Connection, plan: Plan, folders: list[Path]) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     Thread(target=listen, daemon=True).start()
+    reuse_freed_memory()
     trust_plan(plan, *folders)
     plan.flower.trust()
     answerer = Answerer(plan, App(plan))
     gc.freeze()  # Or the collector would walk through PyTorch again and again.
-    # The mission reads a reply only when it needs it, and the next call must not wait for that.
-    sender = ThreadPoolExecutor(1)
     while True:
-        for question in batches.get():
-            reply = pickle.dumps(_answered(Answering(answerer, question)))
-            sender.submit(pipe.send_bytes, reply)
+        # All at once: the mission reads only when it needs a reply, and a full pipe would block.
+        pipe.send([_answered(Answering(answerer, question)) for question in batches.get()])
 
 
 def _answered(steps: Answering) -> Answered | None:
