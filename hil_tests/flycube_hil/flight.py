@@ -64,7 +64,7 @@ def make_network(
     link = link or LinkSettings()
     geometry = scene(link, contacts, geometry, dead)
     if fidelity == "paper":
-        return PaperNetwork(node_ids, geometry)
+        return PaperNetwork(node_ids, geometry, link.message_loss, seed)
     living = [node_id for node_id in node_ids if node_id not in dead]
     satellites = [node_id for node_id in living if node_id != GROUND_ID]
     stations = [node_id for node_id in living if node_id == GROUND_ID]

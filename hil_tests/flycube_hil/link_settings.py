@@ -35,6 +35,12 @@ class LinkSettings(Section):
     loss: float = Field(
         default=0.0, ge=0, lt=1, description="Fraction of frames that each receiver loses."
     )
+    message_loss: float = Field(
+        default=0.0,
+        ge=0,
+        lt=1,
+        description="For modelled: the chance that an attempt at a whole object is lost.",
+    )
     windows: tuple[Window, ...] = Field(
         default=(), description="When links are open; empty means always."
     )

@@ -42,6 +42,9 @@ class Mission(Plan):
     time_limit_s: float = Field(
         default=86_400.0, gt=0, description="A run that needs more mission time is stopped."
     )
+    byte_limit: int | None = Field(
+        default=None, ge=1, description="With stop_at_limit: stop once so many bytes are sent."
+    )
     stop_at_limit: bool = Field(
         default=False,
         description="Reaching time_limit_s or the contact plan's end is a result, not an error.",
@@ -78,6 +81,11 @@ class Mission(Plan):
         if self.fidelity == "hardware" and changed:
             keys = ", ".join(f"link.{name}" for name in changed)
             raise ValueError(f"{keys}: only the emulated air takes this, and fidelity is hardware")
+        if self.link.message_loss and self.fidelity != "modelled":
+            raise ValueError(
+                'link.message_loss needs fidelity = "modelled". Emulated radios lose frames, not '
+                "whole objects: set link.loss"
+            )
         on_bench_only = sorted(changed.keys() & {"rate", "signal_dbm", "windows"})
         if self.orbits.source != "bench" and on_bench_only:
             raise ValueError(
@@ -85,11 +93,11 @@ class Mission(Plan):
                 "radio's figures under [orbits], or link.outages"
             )
         if self.orbits.profile == "paper" and (
-            self.fidelity != "modelled" or changed.keys() - {"outages"}
+            self.fidelity != "modelled" or changed.keys() - {"outages", "message_loss"}
         ):
             raise ValueError(
                 'orbits.profile = "paper" has no radio, so it needs fidelity = "modelled", and '
-                "takes only outages under [link]"
+                "takes only outages and message_loss under [link]"
             )
         return self
 
@@ -98,6 +106,8 @@ class Mission(Plan):
         for key in ("timing_only", "stop_at_limit"):
             if getattr(self, key) and self.fidelity == "hardware":
                 raise ValueError(f"{key} is for virtual time, and fidelity is hardware")
+        if self.byte_limit and not self.stop_at_limit:
+            raise ValueError("byte_limit cuts a run short, so it needs stop_at_limit = true")
         obstacles = {
             f'training.learner = "{self.training.learner}"': self.training.learner != "sgd",
             f'algorithm.name = "{self.algorithm.name}"': self.algorithm.name not in _TIMEABLE,

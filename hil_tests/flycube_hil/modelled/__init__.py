@@ -11,6 +11,7 @@ from flycube_hil.link_settings import LinkSettings
 from flycube_hil.modelled.buses import ModelledBuses
 from flycube_hil.modelled.medium import Medium
 from flycube_hil.modelled.memory_store import MemoryStore
+from flycube_hil.modelled.message_loss import MessageLoss
 from flycube_hil.modelled.sender import ModelledSender
 from flycube_hil.modelled.timing import BEACON_BYTES, Timing
 from flycube_payload.contacts import Schedule
@@ -41,7 +42,12 @@ class ModelledNetwork(ModelledBuses):
         self.medium = Medium(self.loop, geometry or scene(link), satellites, self.silent)
         self.senders = {
             node_id: ModelledSender(
-                node_id, self.stores, self.medium, self._timing, Random(f"link {seed} {node_id}")
+                node_id,
+                self.stores,
+                self.medium,
+                self._timing,
+                Random(f"link {seed} {node_id}"),
+                MessageLoss(link.message_loss, seed, node_id),
             )
             for node_id in self.stores
         }

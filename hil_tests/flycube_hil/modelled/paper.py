@@ -10,6 +10,7 @@ from flycube_hil.clock import VirtualLoop
 from flycube_hil.geometry import Geometry
 from flycube_hil.modelled.buses import SILENT_RETRY_S, ModelledBuses
 from flycube_hil.modelled.memory_store import MemoryStore
+from flycube_hil.modelled.message_loss import LOSS_TIMEOUT_S, MessageLoss
 from flycube_payload.contacts import DOWN_AFTER_MISSES, DOWN_AFTER_S, Schedule
 from flycube_payload.link.outbox import Hold
 
@@ -24,13 +25,16 @@ class PaperNetwork(ModelledBuses):
 
     ready_s = 0.0
 
-    def __init__(self, node_ids: Sequence[int], geometry: Geometry) -> None:
+    def __init__(
+        self, node_ids: Sequence[int], geometry: Geometry, message_loss: float = 0.0, seed: int = 0
+    ) -> None:
         super().__init__()
         self._holds: dict[int, Hold] = {}
         self.loop = VirtualLoop()
         self.stores = {node_id: MemoryStore() for node_id in node_ids}
         self.transmissions: list[Transmission] = []
         self._geometry = geometry
+        self._losses = {node_id: MessageLoss(message_loss, seed, node_id) for node_id in node_ids}
 
     def follow(self, node_id: int, schedule: Schedule) -> None:
         store = self.stores[node_id]
@@ -62,7 +66,7 @@ class PaperNetwork(ModelledBuses):
             del carriers[object_id]
 
     async def _carry(self, sender: int, peer: int, object_id: int, schedule: Schedule) -> None:
-        loop, store = self.loop, self.stores[sender]
+        loop, store, losses = self.loop, self.stores[sender], 0
         # The relay has the first word on a new object.
         if not loop.skip(1e-6):
             await asyncio.sleep(1e-6)
@@ -79,6 +83,13 @@ class PaperNetwork(ModelledBuses):
                 self.transmissions.append(sent)
                 if not loop.skip(duration_s):
                     await asyncio.sleep(duration_s)
+                if self._losses[sender].strikes():
+                    losses += 1
+                    await asyncio.sleep(LOSS_TIMEOUT_S)
+                    schedule.missed(sender, peer, losses)
+                    store.wake()
+                    await asyncio.sleep(1e-6)  # The algorithm may cancel, or the relay reroute.
+                    continue
                 schedule.heard(peer)
                 name = store.outgoing_name(object_id)
                 self.stores[peer].accept(sender, name, data)

@@ -12,6 +12,7 @@ from flycube_bus.rates import LADDER, sensitivity_dbm
 from flycube_bus.serial_frames import FOLLOW, OPEN
 from flycube_hil.modelled.buses import SILENT_RETRY_S
 from flycube_hil.modelled.medium import Medium
+from flycube_hil.modelled.message_loss import LOSS_TIMEOUT_S, MessageLoss
 from flycube_hil.modelled.timing import Timing
 from flycube_payload.link import objects, sender
 from flycube_payload.link.outbox import BLIND_AIRTIME_S, TURN_S, OutboxWorker
@@ -34,6 +35,12 @@ class _Transfer:
     rate: int = 0
     stays_home: bool = False
     heard: set[int] = field(default_factory=set)
+    #: The peers that have stored it, whether or not their answer came back.
+    delivered: set[int] = field(default_factory=set)
+
+    @property
+    def all_chunks(self) -> int:
+        return (1 << -(-self.blob_size // objects.CHUNK_BYTES)) - 1
 
     def next_burst(self, peers: list[int], limit: int) -> list[int]:
         wanted = reduce(or_, (self.lacking[peer] for peer in peers))
@@ -62,21 +69,22 @@ class ModelledSender(OutboxWorker):
         medium: Medium,
         timing: Timing,
         random: Random,
+        loss: MessageLoss,
     ) -> None:
         super().__init__(stores[node_id], random)
         self._id = node_id
         self._stores = stores
         self._medium = medium
         self._timing = timing
+        self._loss = loss
         self._transfers: dict[int, _Transfer] = {}
 
     def _transfer(self, outgoing: Outgoing) -> _Transfer:
         self._transfers = {n: t for n, t in self._transfers.items() if n in self._waiting_s}
         if outgoing.id not in self._transfers:
             size = objects.blob_size(outgoing.name, len(self._store.outgoing_data(outgoing.id)))
-            everything = (1 << -(-size // objects.CHUNK_BYTES)) - 1
-            lacking = dict.fromkeys(outgoing.recipients, everything)
-            self._transfers[outgoing.id] = _Transfer(outgoing, size, lacking)
+            transfer = self._transfers[outgoing.id] = _Transfer(outgoing, size, {})
+            transfer.lacking = dict.fromkeys(outgoing.recipients, transfer.all_chunks)
         return self._transfers[outgoing.id]
 
     async def _serve(self, outgoing: Outgoing, peers: list[int], is_fresh: bool) -> None:
@@ -189,6 +197,11 @@ class ModelledSender(OutboxWorker):
                 await self._transmit([_POLL_SIZE], transfer.rate)
                 polled = self._survives(self._survival(self._id, peer, _POLL_SIZE, transfer.rate))
             signal_dbm = self._signal_dbm(peer, transfer.rate)
+            if polled and signal_dbm is not None and self._is_lost(transfer, peer):
+                transfer.lacking[peer] = transfer.all_chunks
+                await asyncio.sleep(LOSS_TIMEOUT_S)
+                self._store.wake()
+                break
             if polled and signal_dbm is not None and await self._answer(transfer, peer):
                 self._heard(peer)
                 transfer.heard.add(peer)
@@ -202,16 +215,23 @@ class ModelledSender(OutboxWorker):
         self._back_off(peer, timing.airtime_s(_POLL_SIZE, timing.home))
         return False
 
+    def _is_lost(self, transfer: _Transfer, peer: int) -> bool:
+        """Drawn once for each time that the peer would have had the whole object."""
+        return (
+            not transfer.lacking[peer] and peer not in transfer.delivered and self._loss.strikes()
+        )
+
     async def _answer(self, transfer: _Transfer, peer: int) -> bool:
         """The peer has heard a poll. True if its answer comes back."""
         outgoing, lacking = transfer.outgoing, transfer.lacking[peer]
         size = _COMPLETE_SIZE
         if lacking:
             # The bitmap runs from the first chunk lacking to the last one held.
-            held = ((1 << -(-transfer.blob_size // objects.CHUNK_BYTES)) - 1) ^ lacking
+            held = transfer.all_chunks ^ lacking
             span = max(0, held.bit_length() - (lacking & -lacking).bit_length())
             size = _STATUS_SIZE + min(-(-span // 8), objects.MAX_BITMAP_BYTES)
         elif peer in self._store.owed(outgoing.id):
+            transfer.delivered.add(peer)
             self._stores[peer].accept(
                 self._id, outgoing.name, self._store.outgoing_data(outgoing.id)
             )

@@ -31,6 +31,7 @@ class _LoggingObserver(Observer):
         self._logbook = logbook
         self._ready_s = network.ready_s
         self._logged_frames = len(network.transmissions)
+        self.after_catching_up: Callable[[], None] = lambda: None
 
     def catch_up(self) -> float:
         """Log the frames sent since the last call, and return the mission time."""
@@ -41,6 +42,7 @@ class _LoggingObserver(Observer):
             )
             self._logged_frames += 1
         self._logbook.advance(self._network.loop.time() - ready_s)
+        self.after_catching_up()
         return self._logbook.now_s
 
     def computed(self, node_id: int, activity: str, start_s: float, end_s: float) -> None:
@@ -84,6 +86,10 @@ def fly_mission(
         never: asyncio.Future[Weights] = asyncio.get_running_loop().create_future()
         return await never
 
+    def stop_at_byte_limit() -> None:
+        if mission.byte_limit and logbook.bytes_on_air >= mission.byte_limit:
+            flight.stop()
+
     with make_network(
         kind, mission.node_ids, link, mission.seed, contacts, geometry, mission.dead
     ) as network:
@@ -104,6 +110,7 @@ def fly_mission(
             computers=supply.computers,
             planners=supply.planners,
         )
+        observer.after_catching_up = stop_at_byte_limit
         supply.watch(flight, observer.noted)
         while (left_s := mission.time_limit_s - observer.catch_up()) > 1e-6:
             # Longer steps as time goes on, or months of waiting would be mostly progress reports.
