@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from flycube_payload.data import cifar, idx, images, leaf, pictures
+from flycube_payload.data import cifar, deepglobe, idx, images, leaf, pictures, so2sat
 from flycube_payload.data.cache import Progress, cache_folder, open_cached
 from flycube_payload.data.dataset import Dataset, Task, Tiles
 from flycube_payload.data.files import (
@@ -29,10 +29,12 @@ READERS: tuple[Callable[[Sequence[File], int], Source | None], ...] = (
     cifar.find_cifar,
     idx.find_idx,
     leaf.find_leaf,
+    so2sat.find_so2sat,
+    deepglobe.find_deepglobe,
     images.find_images,
 )
 #: The endings of every file that a reader uses.
-SUFFIXES = (*pictures.SUFFIXES, *leaf.SUFFIXES, ".bin", "ubyte", "ubyte.gz")
+SUFFIXES = (*pictures.SUFFIXES, *leaf.SUFFIXES, *so2sat.SUFFIXES, ".bin", "ubyte", "ubyte.gz")
 
 
 def open_dataset(path: Path | None, plan: Plan, progress: Progress | None = None) -> Dataset:
@@ -78,7 +80,8 @@ def _find_source(path: Path, tile_px: int) -> Iterator[Source]:
         if source is None:
             raise InputError(
                 f"Found no labelled images in {path}. Give a folder with one folder of images for "
-                "each class, CIFAR-10's binary version, MNIST's IDX files, LEAF's JSON files, or "
+                "each class, CIFAR-10's binary version, MNIST's IDX files, LEAF's JSON files, "
+                "So2Sat's HDF5 files, DeepGlobe's scenes with their masks, or "
                 "ZIP or tar archives of one of these."
             )
         yield source

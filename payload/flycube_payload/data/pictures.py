@@ -118,5 +118,10 @@ def _multispectral(data: bytearray) -> Pixels | None:
         return values
     if values.dtype not in (np.uint16, np.int16):
         raise ValueError(f"its bands are {values.dtype}, and only 8 and 16 bits are read")
+    return reflectance_levels(values)
+
+
+def reflectance_levels(values: np.ndarray) -> Pixels:
+    """From whole numbers on Sentinel-2's scale."""
     levels: Pixels = _LEVELS.take(values, mode="clip")
     return levels
