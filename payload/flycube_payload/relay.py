@@ -18,6 +18,8 @@ from flycube_payload.routing import earliest_routes
 from flycube_payload.store import Outgoing, Store, StoreFull
 
 FORMAT_VERSION = 1
+#: An object whose name starts so goes straight to its recipients, or not at all.
+ONE_HOP = "hop/"
 _RETRY_FULL_S = 30.0
 
 
@@ -66,7 +68,7 @@ class Relay:
             self._down, self._reviews_s = down, {}
         while True:
             held = store.incoming(self._parcels)
-            queued = {o.id: o for o in store.outgoing() if o.name.startswith(self._mission)}
+            queued = {o.id: o for o in store.outgoing() if self._may_route(o.name)}
             if not (held or queued):
                 self._reviews_s = {}
                 return math.inf
@@ -82,6 +84,9 @@ class Relay:
                         self._reroute(queued[key]) if isinstance(key, int) else self._forward(*key)
                     )
                 reviews_s[key] = at_s
+
+    def _may_route(self, name: str) -> bool:
+        return name.startswith(self._mission) and not name.startswith(self._mission + ONE_HOP)
 
     def _forward(self, sender: int, name: str) -> float:
         parcel = self._unpack(name, self._store.incoming_data(sender, name))

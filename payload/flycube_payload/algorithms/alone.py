@@ -12,16 +12,16 @@ from flycube_payload.learners import Learner
 from flycube_payload.node import Node
 from flycube_payload.plan import Plan
 
-_RESULT = "result"
+RESULT = "result"
 
 
 async def run(node: Node, plan: Plan, learner: Learner) -> Vector:
     model = await Replica.restore(node, "Y", learner, make_codec(plan, learner.size))
     if node.id == plan.satellite_ids[0]:
         await _train(node, plan, learner, model)
-        await calls.see_delivered(node, [_RESULT], plan.algorithm.reply_timeout_s)
+        await calls.see_delivered(node, [RESULT], plan.algorithm.reply_timeout_s)
     else:
-        await _take_result(node, plan, model)
+        await take_result(node, plan, model)
     return model.vector
 
 
@@ -34,13 +34,13 @@ async def _train(node: Node, plan: Plan, learner: Learner, model: Replica) -> No
         with node.checkpoint() as step:
             trainer.rebase(step, number)
             if result:
-                step.send(set(plan.node_ids) - {node.id}, _RESULT, result)
+                step.send(set(plan.node_ids) - {node.id}, RESULT, result)
         node.close_round(number, lambda: learner.weights(model.vector), [node.id])
 
 
-async def _take_result(node: Node, plan: Plan, model: Replica) -> None:
+async def take_result(node: Node, plan: Plan, model: Replica) -> None:
     if not node.restore("finished"):
-        message = await node.receive(_RESULT, plan.satellite_ids[:1])
+        message = await node.receive(RESULT, plan.satellite_ids[:1])
         try:
             await model.adopt(message.data)
         except DecodingFailure as reason:

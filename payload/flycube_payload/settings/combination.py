@@ -32,11 +32,28 @@ def check_combination(plan: "Plan") -> None:
     if algorithm not in _USE_SERVER_RATE and not names_code(algorithm):
         cause = f'algorithm.name = "{algorithm}"'
         _refuse_changes("algorithm", plan.algorithm, cause, "server_rate")
+    if algorithm in ("fedavg-d", "dsgd"):
+        _check_gossip(plan)
     _check_own_code(plan)
     _check_flower(plan)
     plan.orbits.check(plan)
     plan.autoflsat.check(plan)
     plan.ground.check(plan)
+
+
+def _check_gossip(plan: "Plan") -> None:
+    name, training = plan.algorithm.name, plan.training
+    mends = {
+        "has no server. Set ground_station = false": plan.ground_station,
+        'sends whole models. Set codec.name = "fp32" or "lattice"': plan.codec.deltas_only,
+        'mixes gradient steps. Set training.learner = "sgd"': training.learner != "sgd",
+        "takes one step an exchange. Set training.local_steps = 1": (
+            name == "dsgd" and training.local_steps != 1
+        ),
+    }
+    for mend, is_needed in mends.items():
+        if is_needed:
+            raise InputError(f'algorithm.name = "{name}" {mend}.')
 
 
 def _check_flower(plan: "Plan") -> None:

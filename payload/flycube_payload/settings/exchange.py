@@ -17,6 +17,8 @@ ALGORITHM_NAMES = (
     "fedbuff-sat",
     "fedsat",
     "autoflsat",
+    "fedavg-d",
+    "dsgd",
     "flower",
 )
 CODEC_NAMES = ("lattice", "fp32", "sparse")
