@@ -12,11 +12,13 @@ from flycube_hil.constellation import Constellation
 from flycube_hil.geometry import Geometry, scene
 from flycube_hil.link_settings import LinkSettings
 from flycube_hil.modelled import ModelledNetwork
+from flycube_hil.modelled.optical import OpticalNetwork
 from flycube_hil.modelled.paper import PaperNetwork
 from flycube_payload.compute import ChargedComputer, Computer, Result, Work
 from flycube_payload.contacts import ContactPlan, Schedule
 from flycube_payload.link.outbox import Hold
 from flycube_payload.node import Node, Observer
+from flycube_payload.orbits.snapshots import Snapshots
 from flycube_payload.plan import GROUND_ID
 from flycube_payload.power.planner import Gauge, Planner
 from flycube_payload.relay import Relay
@@ -60,8 +62,11 @@ def make_network(
     contacts: ContactPlan | None = None,
     geometry: Geometry | None = None,
     dead: Collection[int] = (),
+    lasers: Snapshots | None = None,
 ) -> AbstractContextManager[Network]:
     link = link or LinkSettings()
+    if lasers:
+        return OpticalNetwork(node_ids, scene(link, dead=dead), lasers)
     geometry = scene(link, contacts, geometry, dead)
     if fidelity == "paper":
         return PaperNetwork(node_ids, geometry, link.message_loss, seed)

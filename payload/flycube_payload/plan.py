@@ -10,6 +10,8 @@ from flycube_payload.settings.combination import check_combination
 from flycube_payload.settings.data import DataSettings
 from flycube_payload.settings.exchange import AlgorithmSettings, CodecSettings
 from flycube_payload.settings.features import FeatureSettings
+from flycube_payload.settings.fedrings import FedRingsSettings
+from flycube_payload.settings.fello import FelloSettings, OpticalSettings
 from flycube_payload.settings.flower import FlowerSettings
 from flycube_payload.settings.ground_rounds import GroundRoundSettings
 from flycube_payload.settings.orbits import OrbitSettings
@@ -39,6 +41,9 @@ class Plan(Section):
     orbits: OrbitSettings = OrbitSettings()
     ground: GroundRoundSettings = GroundRoundSettings()
     autoflsat: AutoFLSatSettings = AutoFLSatSettings()
+    fedrings: FedRingsSettings = FedRingsSettings()
+    fello: FelloSettings = FelloSettings()
+    optical: OpticalSettings = OpticalSettings()
     flower: FlowerSettings = FlowerSettings()
 
     @model_validator(mode="after")

@@ -42,6 +42,8 @@ def contacts(
         raise InputError(f"A node must be from {mission.server_id} to {mission.satellites}.")
     if out and out.resolve() in (Path(source).resolve(), mission.orbits.file):
         raise InputError(f"--out would overwrite {out}, which the mission reads.")
+    if mission.orbits.profile == "optical":
+        raise InputError('orbits.profile = "optical" has no contact plan: any pair in sight talks.')
     world = build_world(mission)
     if world is None:
         raise InputError(

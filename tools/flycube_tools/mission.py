@@ -16,7 +16,7 @@ from flycube_tools import compute_profiles
 from flycube_tools.power import profiles as power_profiles
 
 FORMAT_VERSION = 1
-_TIMEABLE = ("alone", "fedavg", "quafl", "autoflsat", *GROUND_ALGORITHMS)
+_TIMEABLE = ("alone", "fedavg", "quafl", "autoflsat", "fedrings", *GROUND_ALGORITHMS)
 
 
 class HardwareSettings(Section):
@@ -98,6 +98,15 @@ class Mission(Plan):
             raise ValueError(
                 'orbits.profile = "paper" has no radio, so it needs fidelity = "modelled", and '
                 "takes only outages and message_loss under [link]"
+            )
+        if self.orbits.profile == "optical" and (
+            self.fidelity != "modelled"
+            or changed.keys() - {"outages"}
+            or self.power.generation_w is not None
+        ):
+            raise ValueError(
+                'orbits.profile = "optical" has no boards, so it needs fidelity = "modelled", '
+                "takes only outages under [link], and no power.generation_w"
             )
         return self
 

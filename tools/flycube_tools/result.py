@@ -13,6 +13,7 @@ from flycube_payload.algorithms import planned_rounds
 from flycube_payload.node import Weights
 from flycube_payload.orbits.world import World
 from flycube_payload.power.profile import MODES, PowerProfile
+from flycube_tools.fello_figures import fello_figures
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
 from flycube_tools.power.modes import time_in_modes_s, time_in_modes_until_s
@@ -139,8 +140,10 @@ class RunResult:
             lines += closed_form.assumptions(self.mission)
         if self.mission.flower.app:
             lines += flower.assumptions(self.mission)
-        if self.mission.algorithm.name == "alone":
+        if "alone" in (self.mission.algorithm.name, self.mission.fello.mode):
             lines.append("This is the baseline: one satellite trained alone, on its own tiles.")
+        if self.mission.fello.mode == "centralised":
+            lines.append("This is the baseline: raw tiles were sent to the edge, which trained.")
         if self.mission.fidelity == "hardware":
             lines.append(
                 "Times are real, on this computer and whatever answered on the serial ports."
@@ -201,6 +204,11 @@ class RunResult:
             f"{duration_text(fmean(one.paused_s for one in batteries))} on average"
         )
 
+    def _algorithm_figures(self) -> dict[str, float]:
+        if self.mission.algorithm.name != "fello":
+            return {}
+        return fello_figures(self.mission, self.logbook, self.mission_time_s)
+
     def summary(self) -> dict[str, Any]:
         return {
             "format_version": SUMMARY_VERSION,
@@ -219,6 +227,7 @@ class RunResult:
             "draw_mw": dict(self.power.draw_mw),
             "round_duration_s": self.round_duration_s,
             "idle_time_s": self.idle_time_s,
+            **self._algorithm_figures(),
             "wall_time_s": self.wall_time_s,
             "assumptions": self.assumptions,
             "batteries": [
@@ -254,6 +263,11 @@ def _link_assumption(world: World) -> str:
             "The paper link profile grants the papers' assumptions, not what a radio can do: any "
             f"transfer takes {orbits.paper_transfer_s:g} s, or no time within a plane, whose ring "
             "is taken to be closed."
+        )
+    if orbits.profile == "optical":
+        return (
+            "The optical link profile models a laser for each pair in sight, which a FLyCube does "
+            "not have. Its terminals' power is not modelled: sending is charged as by radio."
         )
     if world.sky is None:
         return f"Contacts are taken from the plan as given, with calls at {world.home_rate}."

@@ -28,6 +28,8 @@ class TinyMission:
 _UPDATE_SHARES: dict[str, Callable[[int], float]] = {
     "quafl": lambda contributors: 0.5,
     "fedavg": lambda contributors: 1 / max(contributors, 1),
+    "fedrings": lambda contributors: 1 / max(contributors, 1),
+    "fello": lambda contributors: 1 / max(contributors, 1),
 }
 _SPARSE = {"name": "sparse", "density": 0.25, "downlink_density": 1}
 
@@ -45,6 +47,9 @@ MISSIONS = (
     _tiny("fedavg", "sparse", satellites=3, codec=_SPARSE),
     _tiny("fedavg", "ground", satellites=2, ground_station=True, codec={"name": "fp32"}),
     _tiny("quafl", "sparse", satellites=3, codec=_SPARSE),
+    # A stand-in repeats an earlier sum on purpose, which the ledger would take for a fault.
+    _tiny("fedrings", "ring", satellites=3, fedrings={"density": 0.25, "history_rounds": 0}),
+    _tiny("fello", "bench", satellites=3, codec={"name": "fp32"}),
 )
 
 

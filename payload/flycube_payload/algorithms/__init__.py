@@ -33,6 +33,8 @@ ALGORITHMS: dict[str, Callable[[Node, Plan, Learner], Awaitable[Vector]]] = {
     "fedbuff-sat": _module("fedbuff_sat"),
     "fedsat": _module("fedsat"),
     "autoflsat": _module("autoflsat"),
+    "fello": _module("fello"),
+    "fedrings": _module("fedrings"),
     "fedavg-d": _module("fedavg_d"),
     "dsgd": _module("dsgd"),
 }

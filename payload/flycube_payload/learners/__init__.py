@@ -73,7 +73,22 @@ class BufferedLearner(Protocol):
     def measuring_work(self) -> Work: ...
 
 
+@runtime_checkable
+class TileLearner(Protocol):
+    """A learner that shows its tiles and can learn from others, as centralised training needs."""
+
+    @property
+    def tiles(self) -> Tiles: ...
+
+    def with_tiles(self, tiles: Tiles) -> Learner:
+        """It shares this one's network, so the two must not compute at the same time."""
+
+
 def make_learner(plan: Plan, task: Task, tiles: Tiles | None) -> Learner:
+    if plan.orbits.profile == "optical":  # Only ever modelled, so in one thread.
+        from flycube_payload.learners.crowd import crowd_learner
+
+        return crowd_learner(plan, task, tiles)
     from flycube_payload.learners.sgd import SgdLearner  # Loads PyTorch.
 
     return SgdLearner(plan, task, tiles)

@@ -22,9 +22,12 @@ from flycube_payload.plan import Plan
 class SgdLearner:
     """Without tiles it can still make and name a model, which is all that a station needs."""
 
-    def __init__(self, plan: Plan, task: Task, tiles: Tiles | None) -> None:
+    def __init__(
+        self, plan: Plan, task: Task, tiles: Tiles | None, network: Network | None = None
+    ) -> None:
         trust(plan.model.name)  # To fly a mission is to run its code.
-        self._network = network = Network(plan, task)
+        self._network = network = network or Network(plan, task)
+        self._plan, self._task = plan, task
         self._settings = plan.training
         self._tiles = tiles
         self.size = network.size
@@ -38,6 +41,9 @@ class SgdLearner:
         fitting = max(1, int(plan.training.activation_mib * 2**20 / self._cost.activation_bytes))
         # None of one tile, which BatchNorm cannot normalise.
         self._micro_batches = max(1, min(-(-self._batch_size // fitting), self._batch_size // 2))
+
+    def with_tiles(self, tiles: Tiles | None) -> "SgdLearner":
+        return SgdLearner(self._plan, self._task, tiles, self._network)
 
     def first_model(self) -> Vector:
         return self._network.first_vector()
@@ -97,16 +103,16 @@ class SgdLearner:
         if not self._has_norms:
             return network.buffers()
         with network.bound({**network.parameters(model), **(agreed or {})}):
-            return statistics.measure(network, self._own_tiles, count, random, by_batch=not agreed)
+            return statistics.measure(network, self.tiles, count, random, by_batch=not agreed)
 
     @property
-    def _own_tiles(self) -> Tiles:
+    def tiles(self) -> Tiles:
         if not self._tiles:
             raise InputError("This satellite has no tiles to train on.")
         return self._tiles
 
     def _batches(self, steps: int, random: np.random.Generator) -> Iterator[tuple[Pixels, Indices]]:
-        tiles, size = self._own_tiles, self._batch_size
+        tiles, size = self.tiles, self._batch_size
         waiting = np.empty(0, np.int64)
         for _ in range(steps):
             if len(waiting) < size:

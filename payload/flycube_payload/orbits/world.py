@@ -42,6 +42,8 @@ class World:
     @cached_property
     def horizon_s(self) -> float:
         """When the last contact ends."""
+        if self.settings.profile == "optical":
+            return self.settings.hours * 3600
         return max((contact.end_s for contact in self.contacts.contacts), default=0.0)
 
     def shortfalls(self) -> list[Shortfall]:
@@ -75,6 +77,9 @@ def build_world(plan: Plan, earlier: World | None = None) -> World | None:
     if orbits.source == "bench":
         return None
     _refuse(settings_obstacle(plan))
+    if orbits.profile == "optical":  # Too many pairs to plan: see `Snapshots`.
+        sky = Sky.of(plan)
+        return World(ContactPlan([]), RATE_NAMES[0], sky.ephemeris.start, sky.names, orbits)
     if orbits.source != "plan":
         return _computed(plan, earlier.sightings if earlier else None)
     found = (

@@ -9,7 +9,7 @@ from flycube_payload.settings.own_code import names_code
 if TYPE_CHECKING:
     from flycube_payload.plan import Plan
 
-_USE_SERVER_RATE = {"fedavg", "fedavg-sat", "fedprox-sat", "fedbuff-sat", "autoflsat"}
+_USE_SERVER_RATE = {"fedavg", "fedavg-sat", "fedprox-sat", "fedbuff-sat", "autoflsat", "fedrings"}
 
 
 def check_combination(plan: "Plan") -> None:
@@ -38,6 +38,9 @@ def check_combination(plan: "Plan") -> None:
     _check_flower(plan)
     plan.orbits.check(plan)
     plan.autoflsat.check(plan)
+    plan.fedrings.check(plan)
+    plan.fello.check(plan)
+    plan.optical.check(plan)
     plan.ground.check(plan)
 
 

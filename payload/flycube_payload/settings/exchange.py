@@ -17,6 +17,8 @@ ALGORITHM_NAMES = (
     "fedbuff-sat",
     "fedsat",
     "autoflsat",
+    "fello",
+    "fedrings",
     "fedavg-d",
     "dsgd",
     "flower",

@@ -80,9 +80,9 @@ class OrbitSettings(Section):
     relay: bool = Field(
         default=True, description="Objects may pass through other nodes, and wait there."
     )
-    profile: Literal["lora", "paper"] = Field(
+    profile: Literal["lora", "paper", "optical"] = Field(
         default="lora",
-        description="Rates from the link budget, or the papers' constant time and free rings.",
+        description="LoRa's link budget, the papers' constant time and free rings, or lasers.",
     )
     paper_transfer_s: float = Field(
         default=120.0, ge=0, description="For paper: any transfer but one within a plane."
@@ -121,6 +121,10 @@ class OrbitSettings(Section):
         ):
             raise ValueError("must list [latitude, longitude] in degrees, latitude first")
         return stations
+
+    @property
+    def has_positions(self) -> bool:
+        return self.source in ("walker", "elements")
 
     @property
     def path_keys(self) -> set[str]:

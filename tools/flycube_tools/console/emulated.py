@@ -50,7 +50,7 @@ class Emulated(StationThread):
 
     def _run(self, cleanup: ExitStack) -> None:
         options, fleet = self._options, self._options.fleet
-        if options.keys or options.rotator or fleet.orbits.profile == "paper":
+        if options.keys or options.rotator or fleet.orbits.profile != "lora":
             raise InputError("An emulated fleet has LoRa radios, and takes no --keys or --rotator.")
         start = _start_of(options.folder, fleet)
         if fleet.orbits.source == "walker" or fleet.orbits.contacts:

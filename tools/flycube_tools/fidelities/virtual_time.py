@@ -10,6 +10,7 @@ from flycube_hil.power_supply import PowerSupply
 from flycube_payload.algorithms.ground.passes import PlanEnded
 from flycube_payload.errors import InputError
 from flycube_payload.node import Node, Observer, Weights
+from flycube_payload.orbits.snapshots import snapshots_of
 from flycube_payload.orbits.world import World
 from flycube_payload.settings.ground_rounds import GROUND_ALGORITHMS
 from flycube_tools.fidelities import Outcome, out_of_time
@@ -60,7 +61,7 @@ class _LoggingObserver(Observer):
 def _may_relay(mission: Mission) -> bool:
     """With no links in space, a message to or from the ground has only the direct way."""
     is_star = mission.orbits.links == "none" and mission.algorithm.name in GROUND_ALGORITHMS
-    return mission.orbits.relay and not is_star
+    return mission.orbits.relay and not is_star and mission.orbits.profile != "optical"
 
 
 def fly_mission(
@@ -74,6 +75,7 @@ def fly_mission(
         link = link.model_copy(update={"rate": world.home_rate})
         contacts, geometry = world.contacts, geometry_of(world)
         kind = "paper" if mission.orbits.profile == "paper" else kind
+    lasers = snapshots_of(mission) if mission.orbits.profile == "optical" else None
     outlooks = checked_outlooks(mission, world)
 
     async def fly(node: Node) -> Weights:
@@ -91,7 +93,7 @@ def fly_mission(
             flight.stop()
 
     with make_network(
-        kind, mission.node_ids, link, mission.seed, contacts, geometry, mission.dead
+        kind, mission.node_ids, link, mission.seed, contacts, geometry, mission.dead, lasers
     ) as network:
         observer = _LoggingObserver(network, logbook)
         supply = PowerSupply(

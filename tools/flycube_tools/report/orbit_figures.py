@@ -26,7 +26,7 @@ _GROUND, _IN_PLANE, _BETWEEN = "Stations and any satellite", "Within any plane",
 
 def orbit_figures(result: RunResult, unit: TimeUnit) -> dict[str, Figure]:
     world = result.world
-    if world is None:
+    if world is None or world.settings.profile == "optical":
         return {}
     plots = {"contacts": _contacts(result, world, unit)}
     if world.sky:
