@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from flycube_payload.link_history import History, extended, is_stable
 from flycube_payload.plan import GROUND_ID
 
 #: A peer that has ignored calls for this long in a planned contact is taken to be down,
@@ -147,6 +148,15 @@ class Schedule:
     #: Since when each peer has been silent, and the end of that pass.
     _silences_s: dict[int, tuple[float, float]] = field(default_factory=dict)
     _down_until_s: dict[int, float] = field(default_factory=dict)
+    #: For peers that have missed a call: the last calls, and when the last miss is forgotten.
+    _histories: dict[int, tuple[History, float]] = field(default_factory=dict)
+    #: By mission: how many routes the relay weighs against the history. Zero fixes the routes.
+    paths: dict[str, int] = field(default_factory=dict)
+
+    def unstable(self) -> dict[int, History]:
+        """A link that is avoided cannot redeem itself, so its history lapses."""
+        now_s, records = self.now_s(), self._histories.items()
+        return {peer: h for peer, (h, until_s) in records if now_s < until_s and not is_stable(h)}
 
     def down_until_s(self) -> dict[int, float]:
         if not self._down_until_s:
@@ -160,18 +170,23 @@ class Schedule:
     def heard(self, peer: int) -> bool:
         """True if the peer had counted as down."""
         self._silences_s.pop(peer, None)
+        if record := self._histories.get(peer):
+            self._histories[peer] = (extended(record[0], True), record[1])
         return self._down_until_s.pop(peer, None) is not None
 
     def missed(self, node_id: int, peer: int, misses: int) -> bool:
-        """The link has called in vain. True if the peer now counts as down."""
+        """The link has called in vain. True if the relay should think again about this peer."""
         now_s = self.now_s()
         if not self.contacts.is_open(node_id, peer, now_s):
             return False
+        history, until_s = self._histories.get(peer, ((), now_s))
+        history = extended(history if now_s < until_s else (), False)
+        self._histories[peer] = (history, now_s + DOWN_FOR_S)
         since_s, pass_end_s = self._silences_s.get(peer, (now_s, -math.inf))
         if now_s >= pass_end_s:
             since_s = now_s
             self._silences_s[peer] = (now_s, self.contacts.pass_end_s(node_id, peer, now_s))
         if misses < DOWN_AFTER_MISSES or now_s - since_s < DOWN_AFTER_S:
-            return False
+            return bool(self.paths) and not is_stable(history)
         self._down_until_s[peer] = now_s + DOWN_FOR_S
         return True

@@ -3,6 +3,7 @@
 An object whose quickest way is not the direct one leaves the outbox in a parcel for the next
 hop. The last hop unwraps it, so it arrives as if from its first sender, and at most once.
 Whatever is still here when its contact has passed, or a link fails or recovers, is routed again.
+A mission may ask, in `Schedule.paths`, that the links' history count too, or that routes be fixed.
 """
 
 import math
@@ -12,8 +13,10 @@ from typing import NamedTuple
 
 import msgpack
 
-from flycube_payload.contacts import Schedule
+from flycube_payload.contacts import DOWN_AFTER_S, Schedule
+from flycube_payload.link_history import History
 from flycube_payload.node import parcel_prefix
+from flycube_payload.opportunities import fixed_routes, likeliest_route
 from flycube_payload.routing import earliest_routes
 from flycube_payload.store import Outgoing, Store, StoreFull
 
@@ -42,15 +45,21 @@ class _Routing(NamedTuple):
 class Relay:
     def __init__(self, node_id: int, mission_id: str, store: Store, schedule: Schedule) -> None:
         self._id = node_id
+        self._mission_id = mission_id
         self._mission = mission_id + "/"
         self._parcels = self._mission + "~"
         self._store = store
         self._schedule = schedule
         self._down: set[int] = set()
+        self._unstable: dict[int, History] = {}
         #: When to route again: queued objects by id, and held parcels by sender and name.
         self._reviews_s: dict[int | tuple[int, str], float] = {}
         #: The same for parcels that were routed as they were queued, by name.
         self._just_routed_s: dict[str, float] = {}
+
+    @property
+    def _paths(self) -> int:
+        return self._schedule.paths.get(self._mission_id, 1)
 
     async def run(self) -> None:
         while True:
@@ -64,8 +73,9 @@ class Relay:
         """Route what is due, and return when something next is."""
         store, now_s, down = self._store, self._schedule.now_s(), self._schedule.down()
         self._just_routed_s.clear()
-        if down != self._down:
-            self._down, self._reviews_s = down, {}
+        unstable = self._schedule.unstable() if self._paths > 1 else {}
+        if down != self._down or unstable != self._unstable:
+            self._down, self._unstable, self._reviews_s = down, unstable, {}
         while True:
             held = store.incoming(self._parcels)
             queued = {o.id: o for o in store.outgoing() if self._may_route(o.name)}
@@ -133,7 +143,20 @@ class Relay:
         # Two of a node's links failing is far likelier to be the node.
         dead = {b for _, b in links if sum(b == other for _, other in links) > 1}
         targets = [target for target in parcel.targets if target != self._id]
-        routes = earliest_routes(plan, self._id, set(targets) - dead, now_s, size, dead, links)
+        if self._paths:
+            routes = earliest_routes(plan, self._id, set(targets) - dead, now_s, size, dead, links)
+        else:
+            routes, broken = fixed_routes(plan, self._id, targets), []
+        # An object for many keeps the earliest routes, on which they share copies.
+        best = routes.get(targets[0]) if len(targets) == 1 else None
+        if best and best.nodes[1] in self._unstable:
+            ends = (self._id, targets[0])
+            routes[targets[0]] = chosen = likeliest_route(
+                plan, self._unstable, ends, now_s, size, self._paths, dead, links
+            )
+            shunned = self._unstable.keys() - {chosen.nodes[1]}
+            until_s = math.ceil(chosen.arrival_s + DOWN_AFTER_S)
+            broken += [(self._id, peer, until_s) for peer in sorted(shunned)]
         hops: dict[int, list[int]] = defaultdict(list)
         for target in targets:
             hops[routes[target].nodes[1] if target in routes else self._id].append(target)

@@ -56,10 +56,22 @@ def earliest_routes(
 
 
 def alternative_routes(
-    plan: ContactPlan, source: int, target: int, time_s: float, size: int, count: int
+    plan: ContactPlan,
+    source: int,
+    target: int,
+    time_s: float,
+    size: int,
+    count: int,
+    avoid_nodes: Collection[int] = (),
+    avoid_links: Collection[Link] = (),
 ) -> list[Route]:
-    """The `count` earliest routes without loops (Yen's method), the best first."""
-    accepted = list(earliest_routes(plan, source, [target], time_s, size).values())
+    """The `count` earliest routes without loops (Yen's method), the best first.
+
+    NetworkX's Yen adds up fixed weights and searches from both ends. Here a hop's cost depends on
+    when it starts, which a search from the target cannot know.
+    """
+    first = earliest_routes(plan, source, [target], time_s, size, avoid_nodes, avoid_links)
+    accepted = list(first.values())
     candidates: set[Route] = set()
     while 0 < len(accepted) < count:
         nodes, spur_s = accepted[-1].nodes, time_s
@@ -70,7 +82,8 @@ def alternative_routes(
                 for r in accepted
                 if r.nodes[: index + 1] == (*root, spur)
             }
-            for rest in earliest_routes(plan, spur, [target], spur_s, size, root, used).values():
+            avoided = {*root, *avoid_nodes}, {*used, *avoid_links}
+            for rest in earliest_routes(plan, spur, [target], spur_s, size, *avoided).values():
                 candidates.add(Route(rest.arrival_s, root + rest.nodes))
             spur_s = plan.arrival_s(spur, nodes[index + 1], spur_s, size)
         if not candidates:

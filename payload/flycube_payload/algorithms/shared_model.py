@@ -95,8 +95,10 @@ class SharedModel:
         """Turn a trained model into its delta."""
         await self._base.subtract_from(self.vector)
 
-    async def encode(self, codec: DeltaCodec, weight: int = 0) -> bytes:
-        """Code the delta plus the residual. `vector` is then the new residual."""
+    async def encode(
+        self, codec: DeltaCodec, weight: int = 0, residual: StoredVector | None = None
+    ) -> bytes:
+        """Code the delta plus the residual, or the given one. `vector` is then the new residual."""
 
         def job() -> bytes:
             for _, piece in pieces_of(self.vector):
@@ -105,7 +107,7 @@ class SharedModel:
             add_into(self.vector, codec.decode(coded, _max_norm(weight)), -1)
             return pack_update(coded, self._digest, weight)
 
-        await self._residual.add_to(self.vector)
+        await (residual or self._residual).add_to(self.vector)
         checking = Work(flops=2 * len(self.vector))
         work = checking + codec.encoding_work + codec.decoding_work + codec.adding_work
         try:

@@ -27,6 +27,7 @@ class Scheme(IntEnum):
     LATTICE = 1
     SPARSE = 2
     FP32_DELTA = 3
+    ASIA = 4
 
 
 class DecodingFailure(Exception):
