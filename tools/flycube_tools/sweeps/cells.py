@@ -32,6 +32,8 @@ class Cell:
     code_folders: tuple[Path, ...]
     #: A digest of all that the result depends on.
     key: str
+    #: In a comparison: the settings that were changed for this algorithm.
+    adjustments: str | None = None
 
     @property
     def title(self) -> str:
@@ -42,7 +44,7 @@ class Cell:
 def cells_of(sweep: Sweep) -> list[Cell]:
     """Refuses a wrong value anywhere, and a sweep in which no cell makes sense."""
     path = find_mission(sweep.mission).resolve()
-    base = anchored(read_toml(path, "mission", FORMAT_VERSION), path.parent)
+    base = mission_settings(sweep)
     release, stamp = version("flycube"), cache(_stamp)
     folders = sweep.folder, path.parent, Path.cwd()
     cells = []
@@ -54,13 +56,21 @@ def cells_of(sweep: Sweep) -> list[Cell]:
                 changes.pop(PER_PLANE, None)
             changes |= layer
         settings: Settings = base | {"name": sweep.name} | changes
-        mission, conflict = _mission(settings, sweep.name)
+        mission, conflict = mission_of(settings, sweep.name)
         inputs = _inputs(mission, folders, stamp) if mission else conflict
         key = hashlib.sha256(f"{release}{inputs}".encode()).hexdigest()
-        cells.append(Cell(labels, settings.get("seed", 0), mission, conflict, folders, key))
+        adjusted = sweep.adjustments.get(next(iter(labels.values()), ""))
+        cell = Cell(labels, settings.get("seed", 0), mission, conflict, folders, key, adjusted)
+        cells.append(cell)
     if not any(cell.mission for cell in cells):
         raise InputError(f"The sweep {sweep.name} cannot run.\n{cells[0].conflict}")
     return cells
+
+
+def mission_settings(sweep: Sweep) -> Settings:
+    """Those in the mission's own file."""
+    path = find_mission(sweep.mission).resolve()
+    return anchored(read_toml(path, "mission", FORMAT_VERSION), path.parent)
 
 
 def world_key(mission: Mission) -> str:
@@ -69,7 +79,7 @@ def world_key(mission: Mission) -> str:
     return f"{needs_of(mission)}{shape}"
 
 
-def _mission(settings: Settings, name: str) -> tuple[Mission | None, str]:
+def mission_of(settings: Settings, name: str) -> tuple[Mission | None, str]:
     if (per_plane := settings.pop(PER_PLANE, None)) is not None:
         if type(per_plane) is not int or per_plane < 1:
             raise InputError(f"{PER_PLANE} = {per_plane!r}: should be a whole number, at least 1.")

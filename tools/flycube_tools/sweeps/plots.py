@@ -91,6 +91,49 @@ def curves(runs: list[Run], trained: bool) -> dict[str, Any]:
     return {"lines": lines, "panels": panels, "colours": COLOURS}
 
 
+def costs(runs: list[Run]) -> list[Figure]:
+    """Accuracy against time, bytes and energy. Methods differ a thousandfold, so on log axes."""
+    unit, unit_s = time_scale(max(run.figures.get("mission_time_s", 0) for run in runs))
+    axes = (
+        ("mission_time_s", f"Mission time ({unit})", unit_s),
+        ("bytes_on_air", "Data on air (MB)", 1e6),
+        ("energy_wh", "Energy of a satellite (Wh)", 1),
+    )
+    names = [_plain(", ".join(run.cell.labels.values())) for run in runs]
+    distinct = list(dict.fromkeys(names))
+
+    def trace(number: int, key: str, scale: float) -> Figure:
+        run, name = runs[number], names[number]
+        scored = (p for p in (*run.history, run.outcome.summary) if p.get("accuracy") is not None)
+        points = [point for point in scored if point[key] > 0]
+        lap, colour = divmod(distinct.index(name), len(COLOURS))
+        return {
+            "name": name,
+            "legendgroup": name,
+            "showlegend": names.index(name) == number,
+            "x": [point[key] / scale for point in points],
+            "y": [round(100 * point["accuracy"], 2) for point in points],
+            "mode": "lines+markers",
+            "line": {"color": COLOURS[colour], "dash": "dot" if lap % 2 else "solid"},
+            "marker": {
+                "size": [4] * (len(points) - 1) + [11],
+                "symbol": "diamond" if lap % 2 else "circle",
+                "opacity": 1,
+            },
+        }
+
+    return [
+        figure(
+            [trace(number, key, scale) for number in range(len(runs))],
+            460,
+            showlegend=True,
+            xaxis={"title": {"text": title}, "type": "log", "showgrid": True},
+            yaxis={"title": {"text": "Accuracy (%)"}},
+        )
+        for key, title, scale in axes
+    ]
+
+
 def _plain(text: str) -> str:
     """Plotly reads some HTML in its labels."""
     return escape(text, quote=False)

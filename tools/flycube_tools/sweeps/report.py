@@ -14,6 +14,7 @@ from flycube_tools.sweeps import plots
 from flycube_tools.sweeps.analysis import Grid, spread
 from flycube_tools.sweeps.metrics import Metric, metrics_of
 from flycube_tools.sweeps.results import Run
+from flycube_tools.sweeps.standings import HEADINGS, standings
 from flycube_tools.sweeps.sweep_file import Comparison, Sweep
 from flycube_tools.units import duration_text
 
@@ -47,7 +48,7 @@ def render_report(sweep: Sweep, runs: list[Run]) -> str:
         shade=_shade,
         counts=Counter(run.outcome.status for run in runs),
         fidelities=sorted({run.cell.mission.fidelity for run in runs if run.cell.mission}),
-        assumptions=_assumptions(runs),
+        assumptions=assumptions_of(runs),
         comparisons=comparisons,
         designs=grid.smallest(sweep.goal) if sweep.goal else [],
         problems=problems,
@@ -58,11 +59,14 @@ def render_report(sweep: Sweep, runs: list[Run]) -> str:
             if rows
         },
         curves=plots.curves(runs, "accuracy" in metrics),
+        headings=HEADINGS,
+        standings=list(zip(runs, standings(runs), strict=True)) if sweep.adjustments else [],
+        costs=plots.costs(runs) if sweep.adjustments and "accuracy" in metrics else [],
         plotly_js=get_plotlyjs(),
     )
 
 
-def _assumptions(runs: list[Run]) -> list[str]:
+def assumptions_of(runs: list[Run]) -> list[str]:
     """One line for all those that differ only in their numbers."""
     alike: dict[str, list[str]] = {}
     for run in runs:

@@ -45,6 +45,8 @@ class Run:
         cell = self.cell
         row: dict[str, Any] = {**cell.labels, "seed": cell.seed}
         row.setdefault("satellites", cell.mission.satellites if cell.mission else None)
+        if cell.adjustments is not None:
+            row["adjustments"] = cell.adjustments
         rest = {"status": self.outcome.status, "reason": self.outcome.reason, **self.figures}
         for key, value in (rest | {"format_version": RESULTS_VERSION}).items():
             row[f"result.{key}" if key in row else key] = value  # An axis may have any name.

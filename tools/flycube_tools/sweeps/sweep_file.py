@@ -1,7 +1,7 @@
 """Reads sweep files, and finds the bundled ones."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import prod
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
@@ -67,6 +67,8 @@ class Sweep:
     seeds: dict[str, Settings]
     goal: Goal | None
     comparisons: tuple[Comparison, ...]
+    #: Only from `flycube compare`: what each label of its one axis changes in the mission.
+    adjustments: dict[str, str] = field(default_factory=dict)
 
 
 def load_sweep(source: str, overrides: Iterable[str] = (), data: Path | None = None) -> Sweep:
@@ -90,15 +92,18 @@ def load_sweep(source: str, overrides: Iterable[str] = (), data: Path | None = N
         tuple(_checked(comparison, axes) for comparison in file.comparisons),
     )
     _refuse_clashes(sweep)
-    for override in overrides:
-        for key, value in _flat(dict([parse_override(override)])):
-            sweep = _overridden(sweep, key, value)
-    if data is not None:
-        sweep = _overridden(sweep, "dataset", str(data))
+    sweep = with_overrides(sweep, overrides, data)
     runs = prod(map(len, [*sweep.axes.values(), sweep.seeds]))
     if runs > MAX_RUNS:
         raise InputError(f"The sweep {source} has {runs:,} runs, and the limit is {MAX_RUNS:,}.")
     return sweep
+
+
+def with_overrides(sweep: Sweep, overrides: Iterable[str], data: Path | None) -> Sweep:
+    for override in overrides:
+        for key, value in _flat(dict([parse_override(override)])):
+            sweep = _overridden(sweep, key, value)
+    return sweep if data is None else _overridden(sweep, "dataset", str(data))
 
 
 def nested(settings: Settings) -> dict[str, Any]:
