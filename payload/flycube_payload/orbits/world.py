@@ -53,6 +53,7 @@ class World:
         return self.sightings.shortfalls(RATE_NAMES.index(self.home_rate))
 
     def saved(self) -> SavedPlan:
+        assert self.settings.profile != "optical", "It has no contacts to save."
         return SavedPlan(
             format="flycube-contacts",
             format_version=FORMAT_VERSION,
