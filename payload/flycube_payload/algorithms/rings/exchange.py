@@ -45,6 +45,9 @@ class Exchange:
         absent = set(node.restore("rings/absent", []))
         self.chains = chains_of(self._rings, plan.satellite_ids, number, absent)
         self._own = StoredVector(node, "own")
+        #: On the coordinator: the sum of a chain whose sink it is, and the round's result.
+        self._own_ring = node.restore_bytes("rings/own-ring") or b""
+        self._mean = node.restore_bytes("rings/result") or b""
         self._begin(0, frozenset())
 
     @property
@@ -57,9 +60,7 @@ class Exchange:
 
     @property
     def is_decided(self) -> bool:
-        if self._node.id == self._plan.server_id:
-            return self._node.restore_bytes("rings/result", size=0) is not None
-        return self._node.peek(self._result, [self._plan.server_id]) is not None
+        return bool(self._mean or self._node.peek(self._result, [self._plan.server_id]))
 
     # Along the ring
 
@@ -98,6 +99,7 @@ class Exchange:
                 step.send([coordinator], self._upload, data)
             else:
                 step.save_bytes("rings/own-ring", data)
+                self._own_ring = data
 
     def show_life(self) -> None:
         """In place of a sum that is too late, so that the coordinator waits next time."""
@@ -117,7 +119,7 @@ class Exchange:
             # A ring keeps its history as its sink moves.
             source = f"ring-{min(chain)}" if len(chain) > 1 else f"alone-{chain[0]}"
             if chain[-1] == node.id:
-                await self._add(node.restore_bytes("rings/own-ring") or b"", chain, source)
+                await self._add(self._own_ring, chain, source)
             else:
                 await self._add_or_compensate(self._upload, chain, source)
 
@@ -125,7 +127,7 @@ class Exchange:
         node, plan = self._node, self._plan
         await self._scale(plan.algorithm.server_rate * _UNIT_TILES / max(self._weight, 1))
         held_back = StoredVector(node, "held-back")
-        data = self._packed(await self._model.encode(self._codec, residual=held_back))
+        self._mean = data = self._packed(await self._model.encode(self._codec, residual=held_back))
         with node.checkpoint() as step:
             held_back.save(step, self._model.vector)
             self._compensation.save(step)
@@ -141,7 +143,7 @@ class Exchange:
         node, plan, model, settings = self._node, self._plan, self._model, self._plan.fedrings
         is_coordinator = node.id == plan.server_id
         if is_coordinator:
-            message = Message(node.id, self._result, node.restore_bytes("rings/result") or b"")
+            message = Message(node.id, self._result, self._mean)
         else:
             message = await node.receive(self._result, [plan.server_id])
         try:
