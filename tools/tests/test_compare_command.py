@@ -78,11 +78,12 @@ def test_a_mistake_is_refused_before_anything_flies(algorithm, override, message
 
 def test_the_table_the_csv_and_the_plots_agree(flycube, tmp_path):
     (tmp_path / "mine.toml").write_text(MISSION)
-    command = "compare", "mine.toml", "quafl", "merge", "fedsat", "--jobs", 1
+    command = "compare", "mine.toml", "quafl", "merge", "fedsat", "autoflsat", "--jobs", 1
     printed = flycube.succeeds(*command)
     answer = json.loads(flycube.succeeds(*command, "--json"))
-    quafl, merge, fedsat = answer["runs"]
-    assert (answer["reused"], quafl["rounds"], fedsat["status"]) == (2, 4, "cannot work")
+    quafl, merge, *unfit = answer["runs"]
+    assert (answer["reused"], quafl["rounds"]) == (3, 4)
+    assert [run["status"] for run in unfit] == ["cannot work"] * 2
     assert re.search(rf"^merge +{merge['accuracy']:.1%} ", printed, re.MULTILINE)
     assert re.search("^fedsat .* cannot work: .*ground passes", printed, re.MULTILINE)
     assert 'For merge: training.learner = "closed-form"' in printed

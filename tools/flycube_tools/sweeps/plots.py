@@ -127,7 +127,12 @@ def costs(runs: list[Run]) -> list[Figure]:
             [trace(number, key, scale) for number in range(len(runs))],
             460,
             showlegend=True,
-            xaxis={"title": {"text": title}, "type": "log", "showgrid": True},
+            xaxis={
+                "title": {"text": title},
+                "type": "log",
+                "showgrid": True,
+                "minorloglabels": "complete",
+            },
             yaxis={"title": {"text": "Accuracy (%)"}},
         )
         for key, title, scale in axes
