@@ -12,11 +12,13 @@ from flycube_payload.models.lenet5 import LeNet5
 from flycube_payload.models.mobilenet import MobileNetV2
 from flycube_payload.models.pi_cnn import PiCnn
 from flycube_payload.models.resnet import ResNet18
+from flycube_payload.models.texture_cnn import TextureCnn
 from flycube_payload.own_code import find_function
 
 ARCHITECTURES: dict[str, Callable[[Task], nn.Module]] = {
     "lenet5": LeNet5,
     "pi-cnn": PiCnn,
+    "texture-cnn": TextureCnn,
     "mobilenetv2": MobileNetV2,
     "resnet18": ResNet18,
     "densenet121": DenseNet121,

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 from flycube_payload.settings import Section
 from flycube_payload.settings.own_code import names_code
 
-NETWORKS = ("lenet5", "pi-cnn", "mobilenetv2", "resnet18", "densenet121")
+NETWORKS = ("lenet5", "pi-cnn", "texture-cnn", "mobilenetv2", "resnet18", "densenet121")
 
 
 class ModelSettings(Section):
