@@ -40,7 +40,7 @@ class TextureCnn(nn.Module):
         bands = task.shape[2]
         self.fine = _Textures(bands, _FILTERS, 3, _COARSENING, bias=False)
         self.coarse = _Textures(bands, _FILTERS, 3, bias=False)
-        self.colour = nn.Conv2d(bands, _COLOURS, 1, 2)
+        self.colour = nn.Linear(bands, _COLOURS)
         self.head = nn.Sequential(
             nn.Linear(4 * _FILTERS + _COLOURS, _HIDDEN),
             nn.ReLU(),
@@ -56,7 +56,7 @@ class TextureCnn(nn.Module):
         features = [
             2 * (strength - contrast) + 0.3 * (contrast - _USUAL_STRENGTH),
             3 * (peakiness - _USUAL_PEAKINESS),
-            2 * self.colour(small).mean((2, 3)).tanh(),
+            2 * self.colour(small.mean((2, 3))).tanh(),
         ]
         scores: Tensor = self.head(torch.cat(features, 1))
         return scores
