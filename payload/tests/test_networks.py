@@ -93,6 +93,18 @@ def test_sizes_are_the_published_ones(name, parameters, multiplications, tensor)
     assert tensor in network.shapes
 
 
+def test_texture_cnn_sees_contrast_and_not_brightness():
+    network = Network(plan("texture-cnn"), Task(("a", "b"), (12, 12, 13)))
+    network.bind(network.weights(network.first_vector()))
+    tiles = torch.randn(2, 13, 12, 12, generator=torch.Generator().manual_seed(0))
+    strength, peakiness = network.module.fine.measure(tiles)
+    brighter = network.module.fine.measure(3 * tiles + 1)
+    assert torch.allclose(brighter[0], strength + np.log(3), atol=0.01)
+    assert torch.allclose(brighter[1], peakiness, atol=0.01)
+    with pytest.raises(InputError, match="12 pixels a side"):
+        Network(plan("texture-cnn"), Task(("a", "b"), (8, 8, 3)))
+
+
 def test_the_settings_offer_every_network():
     assert set(NETWORKS) == set(ARCHITECTURES)
     with pytest.raises(ValidationError, match="none of lenet5"):
