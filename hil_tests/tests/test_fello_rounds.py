@@ -180,11 +180,17 @@ def test_lost_packets_are_paid_for_and_a_faded_client_is_left_out():
     assert set() < set(heard) < set(clusters_of(shaky)[0].clients)
 
 
+def test_no_hop_of_the_tree_has_faded():
+    snapshots = snapshots_of(plan_of(720, 1, orbits=SHELL, optical={"pointing_error_urad": 5}))
+    hops = [(a, b) for a, children in snapshots.tree(7, 0).items() for b in children if a]
+    assert min(snapshots.snr(a, b, 0) for a, b in hops) > ratio(18)
+
+
 def test_the_tree_reaches_each_satellite_once():
     plan, holders, reached = plan_of(720, 1, orbits=SHELL), [7], []
     while holders:
         reached += holders
-        holders = next_in_line(plan, 7, holders)
+        holders = next_in_line(plan, 7, 0, holders)
     assert sorted(reached) == list(range(1, 721))
 
 

@@ -32,7 +32,7 @@ from flycube_payload.plan import Plan
 
 #: How the note of a handover starts.
 HANDED_OVER = "Handed over"
-#: A round's number follows these, except that the last edge's id follows the result's.
+#: A round's number follows these, except that the result's ends in its slot and its edge.
 _CALL, _REPLY, _HANDOVER, _RESULT = "call/", "reply/", "handover/", "result/"
 
 
@@ -55,7 +55,8 @@ class _Satellite:
     async def run(self) -> Vector:
         node = self._node
         if node.id == self._clusters[0].edge and node.restore("leads") is None:
-            next_in_line(self._plan, self._clusters[-1].edge, [])  # Refuses now, not at the end.
+            last_edge, last_slot = self._clusters[-1].edge, len(self._clusters) - 1
+            next_in_line(self._plan, last_edge, last_slot, [])  # Refuses now, not at the end.
             self._model.vector[:] = await first_model(node, self._learner)
             published = await self._model.publish()
             with node.checkpoint() as step:
@@ -66,7 +67,7 @@ class _Satellite:
                 await self._lead(number)
             elif result := node.peek(_RESULT):
                 try:
-                    return await self._spread(self._number(result), result.data)
+                    return await self._spread(result.name, result.data)
                 except DecodingFailure as reason:
                     raise calls.cannot_follow(node, result, reason) from None
             elif message := node.peek(calls.QUESTIONS) or node.peek(_HANDOVER) or node.peek(_CALL):
@@ -76,7 +77,7 @@ class _Satellite:
                     calls.refuse(node, message, reason)
             else:
                 await node.changed()
-        return await self._spread(node.id, self._published)
+        return await self._spread(node.restore("result"), self._published)
 
     # The edge
 
@@ -98,6 +99,10 @@ class _Satellite:
         with node.checkpoint() as step:
             step.save_bytes("model", published)
             step.save("leads", number + 1)
+            if number == len(self._clusters):
+                now_s = node.schedule.now_s() if node.schedule else 0
+                slot = int(now_s // self._plan.fello.round_period_s)
+                step.save("result", f"{_RESULT}{slot}/{node.id}")
             step.cancel(f"{_CALL}{number}")
             for sender, name in node.inbox(_REPLY):
                 step.discard(Message(sender, name, b""))
@@ -182,7 +187,7 @@ class _Satellite:
 
     async def _follow(self, message: Message) -> None:
         node = self._node
-        if not 1 <= (number := self._number(message)) <= len(self._clusters):
+        if not 1 <= (number := _number(message.name)) <= len(self._clusters):
             raise DecodingFailure("the mission has no such round")
         if message.name.startswith(calls.QUESTIONS):
             with node.checkpoint() as step:
@@ -218,14 +223,15 @@ class _Satellite:
             step.save("replied", number)
             step.discard(call)
 
-    async def _spread(self, root: int, published: bytes) -> Vector:
+    async def _spread(self, name: str, published: bytes) -> Vector:
         """Pass the result on, and past any satellite that does not take it."""
-        node, name, holders = self._node, f"{_RESULT}{root}", [self._node.id]
+        node, holders = self._node, [self._node.id]
+        root, slot = _number(name), _number(name.rpartition("/")[0])
         await self._model.adopt(published)
         with node.checkpoint() as step:
             step.cancel(f"{_REPLY}{node.restore('replied')}")
         for leap in ("children", "grandchildren"):
-            if not (holders := next_in_line(self._plan, root, holders)):
+            if not (holders := next_in_line(self._plan, root, slot, holders)):
                 break
             if not node.restore(leap):
                 with node.checkpoint() as step:
@@ -244,8 +250,8 @@ class _Satellite:
         assert isinstance(self._learner, TileLearner), "The plan allows only such learners."
         return self._learner
 
-    @staticmethod
-    def _number(message: Message) -> int:
-        if not (digits := message.name.rpartition("/")[2]).isdecimal():
-            raise DecodingFailure("its name ends in no number")
-        return int(digits)
+
+def _number(name: str) -> int:
+    if not (digits := name.rpartition("/")[2]).isdecimal():
+        raise DecodingFailure("its name lacks a number")
+    return int(digits)

@@ -12,6 +12,10 @@ from flycube_payload.orbits.sky import Sky, stations_of
 from flycube_payload.plan import Plan
 from flycube_payload.seeds import stream
 
+#: The tree joins a satellite only to so many of its nearest, which bounds the work.
+_TREE_NEIGHBOURS = 20
+_TINY = 1e-100
+
 
 class Snapshots:
     """Satellites and pointing errors hold still for a slot. Arrays have satellite 1 at index 0."""
@@ -51,9 +55,9 @@ class Snapshots:
         return np.where(sight > 0, ranges_km, np.inf)
 
     def _find_tree(self, root: int, slot: int) -> dict[int, list[int]]:
-        """Each satellite's children on the paths of least squared range, so that hops are short.
+        """Each satellite's children on the paths of least summed 1 / SNR^2, which shun fades.
 
-        Dijkstra's method a row at a time: a graph library would need every pair as an object.
+        Dijkstra's method, so that only the links that it meets are worked out.
         """
         count = self.plan.satellites
         costs, parents = np.full(count, np.inf), np.zeros(count, int)
@@ -65,14 +69,15 @@ class Snapshots:
             if costs[index] == np.inf:
                 cut_off = some_of([str(n + 1) for n in np.flatnonzero(is_open)])
                 raise InputError(
-                    f"No line of sight would carry the result from satellite {root} to {cut_off}. "
+                    f"No chain of laser links carries the result from {root} to {cut_off}. "
                     'Add satellites, or use orbits.profile = "lora", which can wait for contacts.'
                 )
             is_open[index] = False
             children.setdefault(int(parents[index]), []).append(index + 1)
-            through = costs[index] + self.ranges_km(index + 1, slot) ** 2
-            parents[through < costs] = index + 1
-            costs = np.minimum(costs, through)
+            for other in self.ranges_km(index + 1, slot).argsort()[:_TREE_NEIGHBOURS].tolist():
+                snr = self.snr(index + 1, other + 1, slot) if is_open[other] else 0.0
+                if snr > _TINY and (through := costs[index] + snr**-2) < costs[other]:
+                    costs[other], parents[other] = through, index + 1
         return children
 
 

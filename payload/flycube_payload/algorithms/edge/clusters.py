@@ -26,11 +26,11 @@ def clusters_of(plan: Plan) -> list[Cluster]:
     return [Cluster(1, clients, 0.0)] * plan.algorithm.rounds
 
 
-def next_in_line(plan: Plan, root: int, holders: list[int]) -> list[int]:
-    """Those to whom `holders` pass on the result that the last edge, `root`, has made."""
+def next_in_line(plan: Plan, root: int, slot: int, holders: list[int]) -> list[int]:
+    """Those to whom `holders` pass on the result that the last edge, `root`, made in `slot`."""
     if plan.orbits.profile != "optical":  # One broadcast, which the relay carries further.
         return [other for other in plan.satellite_ids if other != root and root in holders]
-    tree = snapshots_of(plan).tree(root, plan.algorithm.rounds - 1)
+    tree = snapshots_of(plan).tree(root, slot)
     return [child for holder in holders for child in tree.get(holder, ())]
 
 
