@@ -14,7 +14,7 @@ from flycube_hil.orbit_geometry import geometry_of
 from flycube_payload import algorithms
 from flycube_payload.algorithms.edge import raw_tiles
 from flycube_payload.algorithms.edge.clusters import clusters_of, next_in_line
-from flycube_payload.codecs import DecodingFailure
+from flycube_payload.codecs import DecodingFailure, make_codec
 from flycube_payload.compute import Work
 from flycube_payload.data import Dataset, Tiles
 from flycube_payload.errors import InputError
@@ -164,6 +164,22 @@ def test_the_edge_stays_while_its_successor_is_dead_and_the_result_goes_round_it
     assert first.edge != second.edge
     closed, _ = fly(plan, dead=[second.edge])
     assert [edge for _, edge, _ in closed] == [first.edge, first.edge]
+
+
+@pytest.mark.parametrize("order", [(1, 2), (2, 1)])
+def test_a_client_answers_the_latest_call_in_whatever_order_they_came(order):
+    plan = plan_of(2, 2)
+    model = make_codec(plan, SIZE).publish(np.zeros(SIZE, np.float32))
+    with make_network("modelled", plan.node_ids, None, dead=[1]) as network:
+        for number in order:
+            network.stores[2].accept(1, f"m/call/{number}", model)
+        Flight(
+            network,
+            lambda node: algorithms.fly_learner(node, plan, Halver(node.id)),
+            mission_id="m",
+            dead=[1],
+        ).run(30)
+        assert network.stores[2].queued_names("m/") == ["m/reply/2"]
 
 
 def test_lost_packets_are_paid_for_and_a_faded_client_is_left_out():

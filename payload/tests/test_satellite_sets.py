@@ -144,6 +144,15 @@ def test_a_tile_takes_the_commonest_colour_after_the_threshold(tmp_path):
     assert dataset.origins.for_testing.all()
 
 
+def test_a_copied_scene_counts_once_and_another_of_that_name_is_refused(tmp_path):
+    for folder in ("train", "train-copy"):
+        write_scene(tmp_path / "set" / folder, 1, [[WATER, FOREST]])
+    assert names(opened(tmp_path / "set")) == ["water", "forest_land"]
+    write_scene(tmp_path / "set/valid", 1, [[URBAN, FARM]], with_mask=False)
+    with pytest.raises(InputError, match=r"valid.1_sat\.jpg differ"):
+        opened(tmp_path / "set")
+
+
 def test_a_mask_that_fits_no_scene_is_refused(tmp_path):
     write_scene(tmp_path, 1, [[WATER]])
     Image.new("RGB", (300, 256)).save(tmp_path / "1_mask.png")

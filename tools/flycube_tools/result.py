@@ -126,8 +126,11 @@ class RunResult:
         profile = self.mission.compute_profile
         lines = []
         if not self.finished:
+            cause = "its time limit or the contact plan's end"
+            if self.mission.byte_limit and self.logbook.bytes_on_air >= self.mission.byte_limit:
+                cause = "its byte limit"
             lines.append(
-                f"The run stopped at its time limit or the contact plan's end, with "
+                f"The run stopped at {cause}, with "
                 f"{len(self.logbook.closings_s)} of {planned_rounds(self.mission)} rounds closed."
             )
         if self.mission.timing_only:

@@ -53,6 +53,7 @@ def test_a_run_stops_once_it_has_sent_the_limit():
     limit = [f"byte_limit={sent[2] + 1000}", "stop_at_limit=true"]
     cut = run_mission(load_mission("table3-lenet5", small + limit), quiet=True)
     assert not cut.finished
+    assert cut.assumptions[0].startswith("The run stopped at its byte limit, with 3 of")
     assert cut.logbook.rounds == whole.logbook.rounds[:3]
     assert sent[2] + 1000 <= cut.logbook.bytes_on_air < sent[3]
 

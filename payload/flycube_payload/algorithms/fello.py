@@ -198,11 +198,16 @@ class _Satellite:
                 step.save_bytes("model", message.data)
                 step.save("leads", number)
                 step.discard(message)
-        elif len(node.inbox(_CALL)) > 1:  # A later call has come, so this round is over.
+        elif number < self._latest_call():  # Its round is over.
             with node.checkpoint() as step:
                 step.discard(message)
         else:
             await self._reply(message, number)
+
+    def _latest_call(self) -> int:
+        """By number, since a relay may bring an old call after a newer one."""
+        held = (name.removeprefix(_CALL) for _, name in self._node.inbox(_CALL))
+        return max([self._node.restore("replied") or 0, *map(int, filter(str.isdecimal, held))])
 
     async def _reply(self, call: Message, number: int) -> None:
         node, model = self._node, self._model

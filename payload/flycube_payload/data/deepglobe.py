@@ -42,8 +42,21 @@ def find_deepglobe(files: Sequence[File], tile_px: int) -> Source | None:
 
 def _by_id(files: Sequence[File], ending: str) -> dict[str, File]:
     """Wherever they lie, as some copies keep masks apart. A second copy is not read twice."""
-    named = ((file.name.lower(), file) for file in files)
-    return {name.removesuffix(ending): file for name, file in named if name.endswith(ending)}
+    found: dict[str, File] = {}
+    for file in files:
+        if (name := file.name.lower()).endswith(ending):
+            twin = found.setdefault(name.removesuffix(ending), file)
+            if twin is not file and _contents(twin) != _contents(file):
+                raise InputError(
+                    f"{twin} and {file} differ, but a scene finds its mask by name. "
+                    "Rename one, or give the folder of one set."
+                )
+    return found
+
+
+def _contents(file: File) -> bytes:
+    with file.open() as stream:
+        return stream.read()
 
 
 def _cut(name: str, scene: File, mask: File, side_px: int) -> Iterator[Sample]:
