@@ -1,17 +1,34 @@
 """A small client of the console's HTTP API. Results are the API's JSON."""
 
+import json
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+# Importing httpx would take longer than all the rest of `flycube cmd`.
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, IncompleteRead
 from pathlib import Path
 from typing import Any, Self
-
-import httpx
+from urllib.parse import quote, urlencode, urlsplit
 
 from flycube_ground.console import ADDRESS_FILE, API_VERSION, TOKEN_FILE
 from flycube_payload.errors import InputError
+from flycube_payload.toml_files import toml_text
 
 #: Longer than the console waits for its station, so that a timeout is seldom in doubt.
 _TIMEOUT_S = 150.0
 _POLL_S = 0.2
+_BLOCK_BYTES = 2**16
+
+
+def _raise_refusal(response: HTTPResponse) -> None:
+    if 400 <= response.status < 500:
+        detail = json.load(response)["detail"]
+        if isinstance(detail, list):
+            detail = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in detail)
+        raise InputError(detail)
+    if response.status >= 300:
+        raise InputError(f"The console failed with status {response.status}.")
 
 
 class Client:
@@ -19,12 +36,7 @@ class Client:
 
     def __init__(self, url: str, token: str) -> None:
         self._url = url
-        self._http = httpx.Client(
-            base_url=f"{url.rstrip('/')}/api/v{API_VERSION}",
-            headers={"Authorization": f"Bearer {token}"},
-            timeout=_TIMEOUT_S,
-            trust_env=False,  # A proxy must not see the token.
-        )
+        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
     @classmethod
     def from_folder(cls, folder: str | Path) -> Self:
@@ -35,39 +47,59 @@ class Client:
         return cls(address.read_text().strip(), token.read_text().strip())
 
     def _json(self, method: str, path: str, body: object = None, **query: Any) -> Any:
-        return self._send(method, path, body, query).json()
+        with self._send(method, path, body, query) as response:
+            return json.load(response)
 
-    def _send(self, method: str, path: str, body: object, query: dict[str, Any]) -> httpx.Response:
-        given = {name: value for name, value in query.items() if value is not None}
+    def _connection(self) -> tuple[HTTPConnection, str]:
+        """Direct, since a proxy must not see the token; and the API's path."""
+        url = urlsplit(self._url)
+        if url.scheme not in ("http", "https"):
+            raise InputError(f"The console's address starts with http://, unlike {self._url!r}.")
+        kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
+        return kind(url.netloc, timeout=_TIMEOUT_S), f"{url.path.rstrip('/')}/api/v{API_VERSION}"
+
+    @contextmanager
+    def _send(
+        self, method: str, path: str, body: object, query: dict[str, Any]
+    ) -> Iterator[HTTPResponse]:
+        given = urlencode({name: value for name, value in query.items() if value is not None})
         try:
-            request = self._http.build_request(method, path, json=body, params=given)
-            response = self._http.send(request, stream=True)
-            if "json" in response.headers.get("content-type", "") or response.is_error:
-                response.read()
+            content = None if body is None else json.dumps(body, allow_nan=False).encode()
         except ValueError as error:
             raise InputError(f"This cannot be sent: {error}.") from error
-        except httpx.TransportError as error:
-            in_doubt = method != "GET" and not isinstance(error, httpx.ConnectError)
-            doubt = " It may have acted: look before you repeat this." * in_doubt
+        doubt = ""
+        try:
+            connection, root = self._connection()
+            with closing(connection):
+                connection.connect()
+                doubt = " It may have acted: look before you repeat this." * (method != "GET")
+                target = f"{root}{quote(path)}?{given}".rstrip("?")
+                connection.request(method, target, content, self._headers)
+                with connection.getresponse() as response:
+                    _raise_refusal(response)
+                    yield response
+        except (OSError, HTTPException, ValueError) as error:
             raise InputError(
                 f"The console at {self._url} does not answer: {error}.{doubt}"
             ) from error
-        if response.is_server_error:
-            raise InputError(f"The console failed with status {response.status_code}.")
-        if response.is_client_error:
-            detail = response.json()["detail"]
-            if isinstance(detail, list):
-                detail = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in detail)
-            raise InputError(detail)
-        return response
 
     def _save(self, path: str, file: str | Path, **query: Any) -> str:
         if Path(file).exists():
             raise InputError(f"{file} exists. Name another file.")
-        response, draft = self._send("GET", path, None, query), Path(f"{file}.part")
-        with draft.open("wb") as sink:
-            sink.writelines(response.iter_bytes())
-        return str(draft.replace(file))
+        draft = Path(f"{file}.part")
+        try:
+            with draft.open("wb") as sink:
+                sink.writelines(self._download(path, query))
+            return str(draft.replace(file))
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _download(self, path: str, query: dict[str, Any]) -> Iterator[bytes]:
+        with self._send("GET", path, None, query) as response:
+            while block := response.read(_BLOCK_BYTES):
+                yield block
+            if response.length:  # Reading by blocks does not itself notice an early end.
+                raise IncompleteRead(b"", response.length)
 
     def queue(
         self,
@@ -130,10 +162,7 @@ class Client:
         """Queue a mission file, or a bundled mission, for the satellites."""
         path, request = Path(mission), {"name": mission}
         if path.is_file():
-            try:
-                request = {"name": path.stem, "toml": path.read_text(encoding="utf-8-sig")}
-            except UnicodeDecodeError:
-                raise InputError(f"{path} is not UTF-8 text.") from None
+            request = {"name": path.stem, "toml": toml_text(path, "mission")}
         return self._json("POST", "/missions", request)
 
     def start(self, mission_id: int) -> Any:

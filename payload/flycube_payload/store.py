@@ -12,7 +12,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from flycube_payload.errors import InputError
+from flycube_payload.errors import InputError, refuse_newer
+from flycube_payload.errors import StoreFull as StoreFull
 
 FORMAT_VERSION = 1
 DEFAULT_QUOTA_BYTES = 4 * 2**30
@@ -38,10 +39,6 @@ CREATE TABLE chunks (
     UNIQUE (sender, transfer, position)
 )
 """
-
-
-class StoreFull(Exception):
-    """The disk or the quota refused a write. The transaction was undone."""
 
 
 class Outgoing(NamedTuple):
@@ -83,9 +80,7 @@ class Store:
         version = self._db.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT_VERSION:
             self._db.close()
-            raise InputError(
-                f"The store {path} has format {version}; this release reads {FORMAT_VERSION}."
-            )
+            refuse_newer(f"The store {path}", version, FORMAT_VERSION)
         self._db.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute(f"PRAGMA journal_size_limit = {KEPT_LOG_BYTES}")

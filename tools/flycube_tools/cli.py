@@ -11,8 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 import typer.core
 
-from flycube_payload.errors import InputError
-from flycube_payload.store import StoreFull
+from flycube_payload.errors import InputError, StoreFull
 from flycube_tools import (
     board_commands,
     contacts_command,

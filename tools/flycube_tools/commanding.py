@@ -3,11 +3,8 @@
 import asyncio
 import runpy
 import struct
-import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +13,7 @@ from flycube_bus.fields import Command, Field
 from flycube_payload.errors import InputError
 from flycube_payload.link.commander import Result, Ticket
 from flycube_payload.link.serial_port import open_link
+from flycube_tools.command_values import parse_value
 
 
 @dataclass(frozen=True)
@@ -41,32 +39,6 @@ def load_extension(path: Path) -> tuple[Sequence[Command], Sequence[Field]]:
             first = dictionary.FIRST_EXTENSION_OPCODE
             raise InputError(f"{path}: the opcode of {command.name} must be {first} to 255.")
     return commands, declared.get("SENSORS", ())
-
-
-def _parse_time(text: str) -> int:
-    if text.lower() == "now":
-        return round(time.time())
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise InputError(
-            f"{text!r} is not a time. Write now, or like 2027-03-01T12:00:00Z."
-        ) from None
-    return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-
-
-def parse_value(field: Field, text: str) -> Any:
-    value: Any = text.lower() if field.choices else text
-    if not (field.is_text or field.choices):
-        with suppress(ValueError):
-            value = int(text)
-        if field.name == "utc_s" and value is text:
-            value = _parse_time(text)
-    try:
-        field.check(value)
-    except ValueError as error:
-        raise InputError(f"{error}, not {text!r}.") from None
-    return value
 
 
 def prepare(

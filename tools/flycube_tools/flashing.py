@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import os
+from binascii import crc32
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from flycube_bus import slots
 from flycube_bus.power_logger import settings as logger_settings
 from flycube_ground.firmware_image import EXTENSION_FILE, build_image, drive_files
 from flycube_ground.logger_image import logger_files
-from flycube_payload.errors import InputError
+from flycube_payload.errors import InputError, NewerFormat, refuse_newer
 from flycube_payload.link.keys import read_key
 from flycube_tools import drive_changes
 from flycube_tools.board_drives import (
@@ -24,10 +25,13 @@ from flycube_tools.board_drives import (
     is_flashed,
     is_logger,
 )
-from flycube_tools.commanding import load_extension, parse_value
+from flycube_tools.command_values import parse_value
+from flycube_tools.commanding import load_extension
 
 _ROLES = ("satellite", "ground")
 LOGGER_ROLE = "power-logger"
+#: Of a slot record, before its CRC. The loader fixes this for good.
+_RECORD_BYTES = 10
 #: CircuitPython may run these in place of ours.
 RIVAL_ENTRY_POINTS = ("boot.txt", "code.txt", "safemode.txt")
 _READ_ONLY = (
@@ -50,10 +54,26 @@ def _kept_extension(drive: Path) -> bytes | None:
     return content.rstrip(b"\n") + b"\n" if content.strip() else None
 
 
+def _refuse_newer_records(drive: Path) -> None:
+    """The loader takes them for empty, so we would read, and keep, the wrong slot's settings."""
+    for path in filter(Path.is_file, (drive / name for name in slots.RECORD_FILES)):
+        record = path.read_bytes()
+        body, check = record[:_RECORD_BYTES], record[_RECORD_BYTES:][:4]
+        if check == crc32(body).to_bytes(4):
+            refuse_newer(path, body[0], slots.FORMAT_VERSION)
+
+
+def _read_settings(path: Path, newest_version: int) -> dict[str, Any]:
+    given: dict[str, Any] = json.loads(path.read_bytes())
+    refuse_newer(path, given.get("format"), newest_version)
+    return given
+
+
 def flashed_settings(drive: Path) -> dict[str, Any]:
+    _refuse_newer_records(drive)
     path = running_slot(drive) / board_settings.SETTINGS_FILE
     try:
-        return board_settings.resolve(json.loads(path.read_bytes()))
+        return board_settings.resolve(_read_settings(path, board_settings.FORMAT_VERSION))
     except (FileNotFoundError, ValueError, AttributeError) as error:
         raise InputError(f"{path} cannot be used: {error}. Flash the board again.") from None
 
@@ -116,7 +136,7 @@ def _radio_notes(settings: dict[str, Any]) -> list[str]:
 def flashed_logger_settings(drive: Path) -> dict[str, Any]:
     path = drive / logger_settings.SETTINGS_FILE
     try:
-        return logger_settings.resolve(json.loads(path.read_bytes()))
+        return logger_settings.resolve(_read_settings(path, logger_settings.FORMAT_VERSION))
     except (ValueError, AttributeError) as error:
         raise InputError(f"{path} cannot be used: {error}. Delete it, and flash again.") from None
 
@@ -156,6 +176,8 @@ def flash_drive(
     notes = []
     try:
         settings = flashed_settings(drive) if is_flashed(drive) else {}
+    except NewerFormat as error:
+        raise NewerFormat(f"{error} To go back, delete the drive's slot folders.") from None
     except InputError:
         settings = {}
         notes.append(f"{board_settings.SETTINGS_FILE} is damaged, so its settings are not kept.")

@@ -18,6 +18,7 @@ BENCHMARKS = (
     "payload",
     "power",
     "scale",
+    "startup",
 )
 
 

@@ -1,34 +1,46 @@
 """`flycube cmd --console`: any of the client's operations, or a command for the queue."""
 
 from collections.abc import Sequence
-from inspect import signature
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import Any
-
-from pydantic import ValidationError, validate_call
+from types import NoneType
+from typing import Any, get_args
 
 from flycube_bus.dictionary import UTC_S
 from flycube_ground.client import Client
 from flycube_payload.errors import InputError
-from flycube_tools.commanding import parse_value
+from flycube_tools.command_values import parse_value
 
 OPERATIONS = [
     name
     for name in vars(Client)
     if not name.startswith("_") and name not in ("from_folder", "queue")
 ]
+_TRUTHS = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(
+    ("off", "false", "no", "0"), False
+)
+
+
+def _argument(parameter: Parameter, word: str) -> Any:
+    """The word as the annotated type. Loading pydantic for this would double the start-up."""
+    kind, *others = get_args(parameter.annotation) or [parameter.annotation]
+    if word == "none" and NoneType in others:
+        return None
+    return _TRUTHS[word.lower()] if kind is bool else kind(word)
 
 
 def _operate(client: Client, name: str, words: Sequence[str]) -> Any:
     method = getattr(client, name)
+    parameters = signature(method).parameters.values()
     try:
-        return validate_call(method)(*[None if word == "none" else word for word in words])
-    except ValidationError:
-        parameters = signature(method).parameters.values()
+        signature(method).bind(*words)
+        arguments = list(map(_argument, parameters, words))
+    except (TypeError, ValueError, KeyError):
         usage = [
             p.name.upper() if p.default is p.empty else f"[{p.name.upper()}]" for p in parameters
         ]
         raise InputError(f"Usage: flycube cmd {' '.join([name, *usage])} --console DIR") from None
+    return method(*arguments)
 
 
 def through_console(
