@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 
 from flycube_bus import settings as board_settings
 from flycube_payload.errors import InputError
-from flycube_payload.toml_files import read_toml
+from flycube_payload.toml_files import read_toml, written_path
 
 FORMAT_VERSION = 1
 #: The name that the udev rule gives the board's data port.
@@ -126,10 +126,12 @@ def _anchored(bench: BenchFile, folder: Path) -> BenchFile:
     def anchor(node: BenchNode) -> BenchNode:
         if node.ssh or node.drive is None:
             return node
-        return node.model_copy(update={"drive": str(folder / Path(node.drive).expanduser())})
+        drive = written_path(node.drive, f"nodes.{node.id}.drive", folder)
+        return node.model_copy(update={"drive": str(drive)})
 
     nodes = {node_id: anchor(node) for node_id, node in sorted(bench.nodes.items())}
-    return bench.model_copy(update={"keys": folder / bench.keys.expanduser(), "nodes": nodes})
+    keys = written_path(str(bench.keys), "keys", folder)
+    return bench.model_copy(update={"keys": keys, "nodes": nodes})
 
 
 def _explain(detail: ErrorDetails) -> str:

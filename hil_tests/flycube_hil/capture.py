@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from flycube_payload.errors import InputError
+from flycube_payload.errors import InputError, refuse_newer
 
 FORMAT_VERSION = 1
 _VERSION_FIELD = "flycube_capture"
@@ -28,14 +28,12 @@ def write_capture(path: Path, about: str, captured: Iterable[Captured]) -> None:
 def read_capture(path: Path) -> tuple[str, list[Captured]]:
     """What the capture is of, and its frames."""
     try:
-        header, *rows = map(json.loads, path.read_bytes().splitlines())
-        if (version := header[_VERSION_FIELD]) != FORMAT_VERSION:
-            raise InputError(
-                f"{path} has capture format {version}; this release reads {FORMAT_VERSION}."
-            )
+        first, *rows = path.read_bytes().splitlines()
+        header = json.loads(first)
+        refuse_newer(path, int(header[_VERSION_FIELD]), FORMAT_VERSION)
         return header["about"], [
             Captured(float(time_s), bytes.fromhex(frame), bool(again))
-            for time_s, frame, again in rows
+            for time_s, frame, again in map(json.loads, rows)
         ]
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is not a FLyCube capture, or is damaged.") from None

@@ -10,7 +10,7 @@ from safetensors.numpy import save
 
 from flycube_payload.classifier import make_classifier
 from flycube_payload.data import Dataset, Task, Tiles
-from flycube_payload.errors import InputError
+from flycube_payload.errors import InputError, refuse_newer
 from flycube_payload.node import Weights
 from flycube_payload.plan import Plan
 
@@ -64,12 +64,9 @@ def load_model(path: Path) -> TrainedModel:
     try:
         with safe_open(path, "numpy") as file:
             text = (file.metadata() or {}).get(_METADATA_KEY, "")
+            version = _Versioned.model_validate_json(text).format
+            refuse_newer(f"The model {path}", version, FORMAT_VERSION)
             weights = {name: file.get_tensor(name) for name in file.offset_keys()}
-        version = _Versioned.model_validate_json(text).format
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"The model {path} has format {version}; this release reads {FORMAT_VERSION}."
-            )
         metadata = _Metadata.model_validate_json(text)
     except (OSError, SafetensorError, TypeError) as error:
         raise InputError(f"Cannot read the model {path}: {error}.") from error

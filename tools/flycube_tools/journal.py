@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from flycube_payload.errors import refuse_newer
 from flycube_payload.node import Observer, Weights
 from flycube_payload.supervisor import NO_SPACE
 from flycube_tools.progress import say
@@ -69,4 +70,7 @@ class JournalReader:
             file.seek(self._offset)
             lines = [line for line in file if line.endswith(b"\n")]
         self._offset += sum(map(len, lines))
-        return [json.loads(line) for line in lines]
+        events = [json.loads(line) for line in lines]
+        for event in events:
+            refuse_newer(self._path, event.get("format_version"), FORMAT_VERSION)
+        return events

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from flycube_payload.errors import InputError
 from flycube_payload.own_code import trust_plan
-from flycube_payload.toml_files import parse_toml, read_toml
+from flycube_payload.toml_files import parse_toml, read_toml, written_path
 from flycube_tools import compute_profiles
 from flycube_tools.mission import FORMAT_VERSION, Mission
 from flycube_tools.power import profiles as power_profiles
@@ -137,4 +137,4 @@ def anchor_paths(settings: dict[str, Any], folder: Path) -> None:
         if isinstance(table, dict) and isinstance(table.get(name), str):
             if table[name] in _BUILT_IN_NAMES.get(key, ()):
                 continue
-            table[name] = str((folder / Path(table[name]).expanduser()).resolve())
+            table[name] = str(written_path(table[name], key, folder).resolve())

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from flycube_payload.errors import InputError
+from flycube_payload.errors import InputError, refuse_newer
 
 MISSION_FILE = "mission.toml"
 MODEL_FILE = "model.safetensors"
@@ -81,8 +81,5 @@ def read_summary(folder: Path) -> dict[str, Any]:
         version = int(summary["format_version"])
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not a run's summary.") from error
-    if version > SUMMARY_VERSION:
-        raise InputError(
-            f"{path} has format {version}; this release reads {SUMMARY_VERSION}. Upgrade FLyCube."
-        )
+    refuse_newer(path, version, SUMMARY_VERSION)
     return summary

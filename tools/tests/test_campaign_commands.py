@@ -40,7 +40,7 @@ def test_a_failure_gives_a_replay_and_frames_that_decode(flycube, tmp_path, monk
 
 @pytest.mark.parametrize(
     ("text", "complaint"),
-    [("", "not a FLyCube capture"), ('{"flycube_capture": 2}', "has capture format 2")],
+    [("", "not a FLyCube capture"), ('{"flycube_capture": 2}', "has format 2")],
 )
 def test_other_files_are_refused(flycube, tmp_path, text, complaint):
     (tmp_path / "file").write_text(text)

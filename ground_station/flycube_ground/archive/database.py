@@ -3,7 +3,7 @@
 import sqlite3
 from pathlib import Path
 
-from flycube_payload.errors import InputError
+from flycube_payload.errors import InputError, refuse_newer
 
 FORMAT_VERSION = 1
 LOW_BATTERY_MV = 6400
@@ -49,10 +49,7 @@ def open_database(path: Path, emulated: bool) -> sqlite3.Connection:
 
 def _prepare(db: sqlite3.Connection, path: Path, emulated: bool) -> None:
     version = db.execute("PRAGMA user_version").fetchone()[0]
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"The archive {path} has format {version}; this release reads {FORMAT_VERSION}."
-        )
+    refuse_newer(f"The archive {path}", version, FORMAT_VERSION)
     if version and db.execute("SELECT emulated FROM identity").fetchone()[0] != emulated:
         holds, station = ("real", "an emulated") if emulated else ("emulated", "a real")
         raise InputError(

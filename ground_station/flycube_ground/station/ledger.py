@@ -5,7 +5,7 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
-from flycube_payload.errors import InputError
+from flycube_payload.errors import InputError, NewerFormat, refuse_newer
 
 FILE_NAME = "station.sqlite"
 FORMAT_VERSION = 1
@@ -32,9 +32,10 @@ class Ledger:
         try:
             # Two stations on one queue would each send its commands.
             self.db.execute("PRAGMA locking_mode = EXCLUSIVE")
+            version = self.db.execute("PRAGMA user_version").fetchone()[0]
+            refuse_newer(path, version, FORMAT_VERSION)
             self.db.execute("PRAGMA journal_mode = WAL")
             self.db.execute("PRAGMA synchronous = FULL")
-            version = self.db.execute("PRAGMA user_version").fetchone()[0]
             if version == 0:
                 self.db.executescript(_SCHEMA)
         except sqlite3.DatabaseError as error:
@@ -42,9 +43,9 @@ class Ledger:
             busy = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
             reason = "another station is using it" if busy else str(error)
             raise InputError(f"Cannot open {path}: {reason}.") from error
-        if version not in (0, FORMAT_VERSION):
+        except NewerFormat:
             self.db.close()
-            raise InputError(f"{path} has format {version}; this FLyCube reads {FORMAT_VERSION}.")
+            raise
 
     def note(self, name: str, default: Any = None) -> Any:
         row = self.db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()

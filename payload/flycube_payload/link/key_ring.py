@@ -9,7 +9,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from flycube_payload.errors import InputError
+from flycube_payload.errors import InputError, refuse_newer
 from flycube_payload.link.keys import KEY_BYTES, Key, read_key
 
 FORMAT_VERSION = 1
@@ -42,10 +42,7 @@ class KeyRing:
     def _read(self) -> list[Key]:
         try:
             document = json.loads(self._path.read_bytes())
-            if document["format"] != FORMAT_VERSION:
-                raise InputError(
-                    f"{self._path} is not in format {FORMAT_VERSION}, which this release reads."
-                )
+            refuse_newer(self._path, int(document["format"]), FORMAT_VERSION)
             secrets = [bytes.fromhex(text) for text in document["keys"]]
         except (ValueError, KeyError, TypeError):
             # The parser's own message could quote a key.

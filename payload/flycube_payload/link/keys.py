@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.ciphers.algorithms import AES
 from cryptography.hazmat.primitives.cmac import CMAC
 
 from flycube_bus.settings import KEY_FILE
-from flycube_payload.errors import InputError
+from flycube_payload.errors import InputError, refuse_newer
 
 FORMAT_VERSION = 1
 KEY_BYTES = 16
@@ -45,10 +45,7 @@ def read_key(folder: Path) -> Key:
         raise InputError(f"There is no {KEY_FILE} in {folder}. `flycube keys new DIR` makes one.")
     try:
         document = json.loads(path.read_bytes())
-        if document["format"] != FORMAT_VERSION:
-            raise InputError(
-                f"{path} is not in key format {FORMAT_VERSION}, which this release reads."
-            )
+        refuse_newer(path, int(document["format"]), FORMAT_VERSION)
         secret = bytes.fromhex(document["key"])
     except (ValueError, KeyError, TypeError):
         # The parser's own message could quote the key.

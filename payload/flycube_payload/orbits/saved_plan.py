@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationErro
 
 from flycube_bus.dictionary import RATE_NAMES
 from flycube_payload.contacts import Contact
-from flycube_payload.errors import InputError
+from flycube_payload.errors import InputError, refuse_newer
 
 FORMAT_VERSION = 1
 
@@ -59,12 +59,7 @@ class SavedPlan(_Versioned):
 
 def read_saved_plan(text: str, path: Path) -> SavedPlan:
     try:
-        version = _Versioned.model_validate_json(text).format_version
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format {version}; this release reads {FORMAT_VERSION}. "
-                "Upgrade FLyCube."
-            )
+        refuse_newer(path, _Versioned.model_validate_json(text).format_version, FORMAT_VERSION)
         return SavedPlan.model_validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]

@@ -14,7 +14,7 @@ from flycube_ground.station.almanac import Almanac
 from flycube_hil.constellation import Constellation
 from flycube_hil.geometry import scene
 from flycube_payload.compute import ChargedComputer
-from flycube_payload.errors import InputError
+from flycube_payload.errors import InputError, refuse_newer
 from flycube_payload.orbits.world import build_world
 from flycube_payload.plan import GROUND_ID
 from flycube_payload.store import Store
@@ -39,10 +39,12 @@ def _start_of(folder: Path, fleet: Mission) -> datetime:
         draft = path.with_suffix(".part")
         draft.write_text(json.dumps({"format_version": FORMAT_VERSION, "start": start.isoformat()}))
         draft.replace(path)
-    saved = json.loads(path.read_text())
-    if saved["format_version"] != FORMAT_VERSION:
-        raise InputError(f"{path} is not in format {FORMAT_VERSION}, which this release reads.")
-    return fleet.orbits.start or datetime.fromisoformat(saved["start"])
+    try:
+        saved = json.loads(path.read_bytes())
+        refuse_newer(path, saved["format_version"], FORMAT_VERSION)
+        return fleet.orbits.start or datetime.fromisoformat(saved["start"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged. Delete it, and the orbits start anew.") from None
 
 
 class Emulated(StationThread):

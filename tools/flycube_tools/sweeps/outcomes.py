@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from flycube_payload.errors import InputError
+from flycube_payload.errors import InputError, refuse_newer
 
 STORE_FILE = "cells.sqlite"
 STORE_VERSION = 1
@@ -43,10 +43,7 @@ class OutcomeStore:
             (found,) = self._db.execute("PRAGMA user_version").fetchone()
             if found > STORE_VERSION:
                 self.close()
-                raise InputError(
-                    f"{path} has format {found}; this release reads {STORE_VERSION}. "
-                    "Upgrade FLyCube."
-                )
+                refuse_newer(path, found, STORE_VERSION)
             self._db.execute(f"PRAGMA user_version = {STORE_VERSION}")
             self._db.execute("CREATE TABLE IF NOT EXISTS cells (key TEXT PRIMARY KEY, outcome)")
         except sqlite3.Error as error:
