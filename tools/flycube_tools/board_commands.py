@@ -187,6 +187,8 @@ def campaign(
 
     report = run_campaign(range(first, first + seeds), jobs, out, keys)
     print(json.dumps(report) if as_json else describe(report))
+    if report["seeds"] < seeds:
+        raise KeyboardInterrupt
     raise typer.Exit(1 if report["failures"] else 0)
 
 

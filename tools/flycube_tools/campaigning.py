@@ -3,7 +3,8 @@
 import shlex
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -15,6 +16,7 @@ from flycube_hil.campaign.storm import FAULTS
 from flycube_hil.campaign.trial import Drives, Trial, Verdict, flash_drives
 from flycube_hil.capture import write_capture
 from flycube_payload.link.keys import read_key
+from flycube_tools.interrupts import starting_workers
 from flycube_tools.progress import say
 
 _SEEDS_PER_PROGRESS_LINE = 500
@@ -25,7 +27,7 @@ def _try_seed(drives: Drives, keys: Path, seed: int) -> Verdict:
     return Trial(seed, drives, read_key(keys)).run()
 
 
-def _verdicts(seeds: range, jobs: int, keys: Path | None) -> Iterator[Verdict]:
+def _verdicts(seeds: range, jobs: int, keys: Path | None) -> Generator[Verdict, None, None]:
     with TemporaryDirectory(prefix="flycube-campaign-") as folder:
         # Only the tags depend on the key, so a seed replays under any.
         keys = keys or new_key(Path(folder, "keys")).parent
@@ -33,7 +35,9 @@ def _verdicts(seeds: range, jobs: int, keys: Path | None) -> Iterator[Verdict]:
         if jobs == 1:
             yield from map(try_seed, seeds)
         else:
-            with get_context("spawn").Pool(jobs) as pool:
+            with ExitStack() as stack:
+                with starting_workers():
+                    pool = stack.enter_context(get_context("spawn").Pool(jobs))
                 yield from pool.imap(try_seed, seeds, _SEEDS_PER_BATCH)
 
 
@@ -54,22 +58,28 @@ def _record_failure(verdict: Verdict, promise: str, detail: str, out: Path) -> d
 
 
 def run_campaign(seeds: range, jobs: int, out: Path, keys: Path | None) -> dict[str, Any]:
+    """After Ctrl-C, the report is of the seeds that had ended."""
     began_s = time.monotonic()
     fired, outcomes = Counter[str](), Counter[str]()
     frames, virtual_time_s, failures = 0, 0.0, []
-    for done, verdict in enumerate(_verdicts(seeds, jobs, keys), 1):
-        fired += verdict.fired
-        outcomes += verdict.command_outcomes
-        frames += len(verdict.frames)
-        virtual_time_s += verdict.virtual_time_s
-        if verdict.breach:
-            failures.append(_record_failure(verdict, *verdict.breach, out))
-        if done % _SEEDS_PER_PROGRESS_LINE == 0:
-            say(f"{done:,} of {len(seeds):,} seeds run, {len(failures)} failed.")
+    done = 0
+    with suppress(KeyboardInterrupt), closing(_verdicts(seeds, jobs, keys)) as verdicts:
+        for done, verdict in enumerate(verdicts, 1):
+            fired += verdict.fired
+            outcomes += verdict.command_outcomes
+            frames += len(verdict.frames)
+            virtual_time_s += verdict.virtual_time_s
+            if verdict.breach:
+                failures.append(_record_failure(verdict, *verdict.breach, out))
+            if done % _SEEDS_PER_PROGRESS_LINE == 0:
+                say(f"{done:,} of {len(seeds):,} seeds run, {len(failures)} failed.")
+    if done < len(seeds):
+        rest = seeds[done:]
+        say(f"Stopped. For the other seeds, give --first {rest.start} --seeds {len(rest)}.")
     return {
         "fidelity": "emulated",
         "first_seed": seeds.start,
-        "seeds": len(seeds),
+        "seeds": done,
         "frames": frames,
         "virtual_time_s": virtual_time_s,
         "wall_time_s": time.monotonic() - began_s,

@@ -20,6 +20,7 @@ from flycube_payload.flower.head_start import HEAD_START, Answered, Foresight
 from flycube_payload.memory import reuse_freed_memory
 from flycube_payload.own_code import code_folders, trust_plan
 from flycube_payload.plan import Plan
+from flycube_tools.interrupts import starting_workers
 
 
 @contextmanager
@@ -48,13 +49,8 @@ class _Worker:
         # Not a daemon, which could not have the processes of a DataLoader.
         self.process = context.Process(target=_work, args=(theirs, plan, code_folders(plan)))
         self._batches: list[list[_Job]] = []
-        # It inherits this, so that a Ctrl-C during its imports prints no traceback.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
+        with theirs, starting_workers():
             self.process.start()
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            theirs.close()
 
     def give(self, jobs: list[_Job]) -> None:
         self._batches.append(jobs)

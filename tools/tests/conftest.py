@@ -13,11 +13,12 @@ class Flycube:
 
     def __init__(self, folder):
         self.folder = folder
+        self.program = [sys.executable, "-m", "flycube_tools"]
         self.started = []
 
     def start(self, *arguments):
         process = subprocess.Popen(
-            [sys.executable, "-m", "flycube_tools", *map(str, arguments)],
+            [*self.program, *map(str, arguments)],
             cwd=self.folder,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

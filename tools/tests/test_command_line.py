@@ -9,7 +9,16 @@ def test_help_loads_no_heavy_library():
     finished = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"torch", "numpy", "pydantic", "plotly"}
+    assert not imported & {"torch", "numpy", "pydantic", "plotly", "asyncio"}
+
+
+def test_cmd_loads_no_heavy_library():
+    script = (
+        "import sys, flycube_tools.console.remote, flycube_tools.commanding; print(*sys.modules)"
+    )
+    imported = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "http.client" in imported
+    assert not imported & {"torch", "numpy", "pydantic", "httpx"}
 
 
 def test_missions_lists_the_bundled_ones(flycube):

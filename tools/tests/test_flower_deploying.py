@@ -32,6 +32,7 @@ def test_a_release_holds_the_app_and_its_data(flycube, tmp_path, is_learner):
     with tarfile.open(tmp_path / "release.tar") as archive:
         archive.extractall(pi := tmp_path / "pi", filter="data")
 
+    assert '"flwr==' in (pi / "release.json").read_text()
     mission = load_mission(str(pi / "mission.toml"))
     assert mission.flower.app.is_relative_to(pi)
     assert {one.name for one in mission.flower.app.iterdir()} == {

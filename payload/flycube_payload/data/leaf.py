@@ -7,7 +7,6 @@ import string
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import ijson
 import numpy as np
 
 from flycube_payload.data.files import File
@@ -42,6 +41,8 @@ def _words(file: File) -> set[str]:
 
 
 def _read_file(file: File) -> Iterator[Sample]:
+    import ijson  # A Pi has it only for a Flower app.
+
     for_testing = bool(_words(file) & TEST_FOLDERS)
     with file.open() as stream:
         if stream.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:

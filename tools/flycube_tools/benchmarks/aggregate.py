@@ -8,9 +8,7 @@ Our time is the server's path from a message's bytes, with all its checks. Flowe
 import os
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from multiprocessing import get_context
 from typing import Any, cast
 
 import numpy as np
@@ -20,6 +18,7 @@ from flycube_payload.algorithms.shared_model import pack_update, read_update
 from flycube_payload.codecs.fp32 import Fp32DeltaCodec
 from flycube_payload.seeds import stream
 from flycube_tools.benchmarks import Metric
+from flycube_tools.benchmarks.fresh_process import in_fresh_process
 from flycube_tools.benchmarks.peak_memory import peak_mib
 
 FIDELITY = "this computer"
@@ -116,10 +115,9 @@ def _flowers(updates: Updates, repeats: int) -> Merged:
 
 def compare(tensor_sizes: Sequence[int], seed: int) -> dict[str, Metric]:
     few, many = (Updates(tensor_sizes, count, seed) for count in (UPDATES, MANY_UPDATES))
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-        ours = fresh.submit(_ours, few, _REPEATS).result()
-        peer = fresh.submit(_flowers, few, _REPEATS).result()
-        many_mib = fresh.submit(_ours, many, 1).result().peak_mib
+    ours = in_fresh_process(_ours, few, _REPEATS)
+    peer = in_fresh_process(_flowers, few, _REPEATS)
+    many_mib = in_fresh_process(_ours, many, 1).peak_mib
     if not np.allclose(ours.mean, peer.mean, rtol=1e-6, atol=0):
         raise RuntimeError("Our mean and Flower's differ by more than float32's rounding.")
     return {

@@ -1,8 +1,6 @@
 """Reporting a day's power log at 100 Hz, beside merely loading it."""
 
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import process_time
@@ -11,6 +9,7 @@ import numpy as np
 
 from flycube_payload.seeds import stream
 from flycube_tools.benchmarks import Metric
+from flycube_tools.benchmarks.fresh_process import in_fresh_process
 from flycube_tools.benchmarks.peak_memory import peak_mib
 from flycube_tools.power import log_format
 from flycube_tools.power.log_report import report
@@ -56,9 +55,8 @@ def compare(duration_s: int, seed: int) -> dict[str, Metric]:
     with TemporaryDirectory() as folder:
         path = Path(folder) / "power.csv"
         write_log(path, duration_s, seed)
-        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-            our_mw, our_s, our_mib = fresh.submit(_timed, _ours, path).result()
-            peer_mw, peer_s, peer_mib = fresh.submit(_timed, _loadtxt, path).result()
+        our_mw, our_s, our_mib = in_fresh_process(_timed, _ours, path)
+        peer_mw, peer_s, peer_mib = in_fresh_process(_timed, _loadtxt, path)
     if not np.isclose(our_mw, peer_mw, rtol=1e-6):
         raise RuntimeError(f"Our mean is {our_mw} mW, and numpy's is {peer_mw} mW.")
     return {

@@ -1,11 +1,10 @@
 """What ten times the satellites cost: a day of FedBuffSat, timing only, in a fresh process each."""
 
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from time import process_time
 from typing import NamedTuple
 
 from flycube_tools.benchmarks import Metric
+from flycube_tools.benchmarks.fresh_process import in_fresh_process
 from flycube_tools.benchmarks.peak_memory import peak_mib
 from flycube_tools.mission import Mission
 from flycube_tools.runner import run_mission
@@ -67,8 +66,7 @@ def _fly(mission: Mission, footprint: Footprint) -> _Cost:
 
 def measure(seed: int) -> dict[str, Metric]:
     missions = [_mission(count, seed) for count in (SATELLITES, SATELLITES // 10)]
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-        ours, peer = (fresh.submit(_fly, one, footprint_of(one)).result() for one in missions)
+    ours, peer = (in_fresh_process(_fly, one, footprint_of(one)) for one in missions)
     units = {"time_s": "s", "peak_mib": "MiB", "added_mib": "MiB", "updates": "updates"}
     return {
         name: Metric(ours=getattr(ours, name), peer=getattr(peer, name), unit=unit)

@@ -106,6 +106,7 @@ def build(release: Path) -> None:
         pip = (python, "-m", "pip", "install", "--no-cache-dir", "--prefer-binary")
         run("Installing torch", *pip, "--no-deps", "--index-url", TORCH_INDEX, torch)
         run("Installing the packages", *pip, *manifest["requirements"])
+        run("Installing the board's drivers", *pip, "--no-deps", *manifest["drivers"])
     packages = sysconfig.get_path("purelib", "venv", {"base": str(venv)})
     Path(packages, "flycube.pth").write_text("\n".join(paths) + "\n")
     run("Trying the release", python, "-P", "-c", TRIAL, torch.partition("==")[2], cwd=release)

@@ -21,6 +21,7 @@ from flycube_payload.errors import InputError
 from flycube_payload.link.keys import read_key
 from flycube_payload.own_code import code_files
 from flycube_payload.plan import GROUND_ID
+from flycube_tools.deploying import packages
 from flycube_tools.deploying.flower_app import attach_app
 from flycube_tools.deploying.shares import tile_files
 from flycube_tools.mission import Mission
@@ -141,7 +142,8 @@ class Release:
             "steered": self.steered,
             "port": node.port,
             "reuses_packages": node.python is not None,
-            "requirements": [r for r in metadata.requires("flycube") or () if "extra ==" not in r],
+            "requirements": packages.requirements(self.workload.mission),
+            "drivers": packages.drivers(),
             "flash": [
                 f"--role={role}",
                 f"--id={node.id}",

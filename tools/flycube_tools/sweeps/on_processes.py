@@ -8,6 +8,7 @@ from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
 from threading import Thread
 
+from flycube_tools.interrupts import starting_workers
 from flycube_tools.sweeps.cells import Cell
 from flycube_tools.sweeps.flying import fly_cell
 from flycube_tools.sweeps.outcomes import Outcome
@@ -23,7 +24,8 @@ class ProcessWorker:
 
     def fly(self, cell: Cell) -> Future[Outcome]:
         try:
-            return self._pool.submit(fly_cell, cell)
+            with starting_workers():
+                return self._pool.submit(fly_cell, cell)
         except BrokenProcessPool as error:  # It died between two cells.
             lost: Future[Outcome] = Future()
             lost.set_exception(error)

@@ -1,0 +1,59 @@
+"""Ctrl-C as a terminal sends it: to a command and to all that it started."""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from flycube_tools import campaigning
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+
+SWEEP = 'mission = "table3-lenet5"\naxes.satellites = [2, 3]\n'
+
+
+def has_worker(command):
+    """Whether one has begun to import, after which Python would show a traceback."""
+    with suppress(psutil.Error):
+        for child in psutil.Process(command.pid).children():
+            if "--multiprocessing-fork" in child.cmdline() and sum(child.cpu_times()[:2]) > 0.1:
+                return True
+    return False
+
+
+@pytest.mark.parametrize(
+    "words", ["campaign --seeds=100000 --jobs=2", "sweep sweep.toml --jobs=1", "bench aggregate"]
+)
+def test_starting_workers_end_quietly(flycube, tmp_path, words):
+    (tmp_path / "sweep.toml").write_text(SWEEP)
+    command = subprocess.Popen(
+        [*flycube.program, *words.split()],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    flycube.started.append(command)
+    while not has_worker(command):
+        assert command.poll() is None, command.stderr.read()
+        time.sleep(0.05)
+    os.killpg(command.pid, signal.SIGINT)
+    # Workers hold the pipe too, so this returns only once all have ended.
+    _, errors = command.communicate(timeout=120)
+    assert command.returncode == 130 and "Traceback" not in errors, errors
+
+
+def test_a_stopped_campaign_reports_the_seeds_that_ended(tmp_path, monkeypatch, capsys):
+    def try_seed(drives, keys, seed, real=campaigning._try_seed):
+        if seed == 7:
+            raise KeyboardInterrupt
+        return real(drives, keys, seed)
+
+    monkeypatch.setattr(campaigning, "_try_seed", try_seed)
+    report = campaigning.run_campaign(range(5, 15), 1, tmp_path, None)
+    assert report["seeds"] == 2 and report["frames"] > 0
+    assert "--first 7 --seeds 8" in capsys.readouterr().err
