@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
-from pydantic_core import ErrorDetails
+from pydantic.json_schema import SkipJsonSchema
 
 from flycube_bus import settings as board_settings
 from flycube_payload.errors import InputError
+from flycube_payload.settings_errors import explain
 from flycube_payload.toml_files import read_toml, written_path
 
 FORMAT_VERSION = 1
@@ -42,7 +43,7 @@ class BenchRadio(_Table):
 class BenchNode(_Table):
     """With `ssh`, every path is the Pi's, and a relative one starts at the user's home."""
 
-    id: int = Field(ge=0, le=254)
+    id: SkipJsonSchema[int] = Field(ge=0, le=254)
     port: _Text = PI_PORT
     ssh: _Text | None = None
     ssh_options: list[str] = []
@@ -117,7 +118,7 @@ def load_bench(path: Path | str) -> BenchFile:
     try:
         bench = BenchFile.model_validate(document)
     except ValidationError as error:
-        lines = "\n".join(map(_explain, error.errors()))
+        lines = explain(error, BenchFile)
         raise InputError(f"The bench file {path} cannot be used.\n{lines}") from None
     return _anchored(bench, path.absolute().parent)
 
@@ -132,16 +133,3 @@ def _anchored(bench: BenchFile, folder: Path) -> BenchFile:
     nodes = {node_id: anchor(node) for node_id, node in sorted(bench.nodes.items())}
     keys = written_path(str(bench.keys), "keys", folder)
     return bench.model_copy(update={"keys": keys, "nodes": nodes})
-
-
-def _explain(detail: ErrorDetails) -> str:
-    key = ".".join(str(part) for part in detail["loc"] if part != "[key]")
-    if detail["type"] == "missing":
-        return f"{key} is missing."
-    if detail["type"] == "extra_forbidden":
-        tables: dict[int, type[_Table]] = {1: BenchFile, 2: BenchRadio, 3: BenchNode}
-        table = tables[len(detail["loc"])]
-        allowed = [name for name in table.model_fields if name != "id"]
-        return f"{key} is not a setting. Allowed there: {', '.join(allowed)}."
-    reason = detail["msg"].removeprefix("Value error, ").replace("Input should", "should")
-    return f"{key}: {reason}." if key else f"{reason}."

@@ -30,7 +30,7 @@ def test_transmitting_needs_a_load_and_a_frequency(tmp_path):
     ("line", "complaint"),
     [
         ("format_version = 2", "Upgrade FLyCube"),
-        ("nodes.2.prot = 'x'", "nodes.2.prot is not a setting. Allowed there: port, ssh"),
+        ("nodes.2.prot = 'x'", r"nodes.2.prot is not a setting.* in \[nodes.2\]: port, ssh"),
         ("nodes.2.ssh = '-v'", "cannot start with"),
         ("nodes.2.drive = 'x'", "nodes.2: give the board's port"),
         ("nodes.2.port = 'COM4'", "nodes 0 and 2 have the same port"),

@@ -9,8 +9,8 @@ from urllib.error import HTTPError, URLError
 from urllib.request import urlopen
 
 from flycube_payload.errors import InputError
+from flycube_payload.settings_errors import suggest
 from flycube_tools.progress import say, show_download
-from flycube_tools.settings_errors import suggest
 
 _TIMEOUT_S = 60
 _CHUNK_BYTES = 2**16

@@ -10,11 +10,11 @@ from pydantic import ValidationError
 
 from flycube_payload.errors import InputError
 from flycube_payload.own_code import trust_plan
+from flycube_payload.settings_errors import explain, suggest
 from flycube_payload.toml_files import parse_toml, read_toml, written_path
 from flycube_tools import compute_profiles
 from flycube_tools.mission import FORMAT_VERSION, Mission
 from flycube_tools.power import profiles as power_profiles
-from flycube_tools.settings_errors import explain, suggest
 
 _BUNDLED = Path(__file__).with_name("missions")
 PATH_KEYS = (

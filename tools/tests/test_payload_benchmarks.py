@@ -48,7 +48,7 @@ def test_a_measured_profile_is_written_and_never_replaced(tmp_path, monkeypatch)
         (None, "is neither pi-zero-2w nor slow nor a file"),
         ("gflops =", "not valid TOML"),
         ("format_version = 2", "has format 2"),
-        ("format_version = 1\nname = 'x'\ngflops = 0\nms_per_sample = 1", "gflops: .* greater"),
+        ("format_version = 1\nname = 'x'\ngflops = 0\nms_per_sample = 1", "gflops = 0: .* above 0"),
     ],
 )
 def test_unfit_profiles_are_explained(tmp_path, text, cause):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from flycube_payload.settings_errors import allowed_range, choices, settings_of
 from flycube_tools.mission import Mission
-from flycube_tools.settings_errors import allowed_range, choices, settings_of
 
 PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
 HEAD = """# Settings

@@ -1,26 +1,18 @@
 """Power profiles by name, and their files."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-import tomli_w
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from flycube_payload.errors import InputError
 from flycube_payload.power.profile import MODES, PAPER_BENCH, PowerProfile
-from flycube_payload.settings import Section
-from flycube_payload.toml_files import read_toml
-from flycube_tools.settings_errors import explain
+from flycube_tools.profile_files import ProfileFile, write_profile
 
-FORMAT_VERSION = 1
+_KIND = "power profile"
 BUILT_IN = {"paper": PAPER_BENCH}
 
 
-class _ProfileFile(Section):
-    format_version: Literal[1]
-    name: str = Field(min_length=1)
-    #: False unless the file says otherwise, so that a typed-in guess is reported as one.
-    measured: bool = False
+class _ProfileFile(ProfileFile):
     draw_mw: dict[str, Annotated[float, Field(gt=0)]]
 
     @field_validator("draw_mw")
@@ -34,17 +26,9 @@ class _ProfileFile(Section):
 def load(name_or_path: str | Path) -> PowerProfile:
     if name_or_path in BUILT_IN:
         return BUILT_IN[str(name_or_path)]
-    path = Path(name_or_path)
-    try:
-        file = _ProfileFile.model_validate(read_toml(path, "power profile", FORMAT_VERSION))
-    except ValidationError as error:
-        reasons = explain(error, _ProfileFile)
-        raise InputError(f"The power profile {path} cannot be used.\n{reasons}") from error
+    file = _ProfileFile.read(Path(name_or_path), _KIND)
     return PowerProfile(file.name, file.draw_mw, file.measured)
 
 
 def save(path: Path, profile: PowerProfile) -> None:
-    """Never replaces a file."""
-    document = {"format_version": FORMAT_VERSION, **vars(profile), "draw_mw": {**profile.draw_mw}}
-    with path.open("x", encoding="utf-8") as file:
-        file.write(tomli_w.dumps(document))
+    write_profile(path, _KIND, vars(profile) | {"draw_mw": dict(profile.draw_mw)})

@@ -3,9 +3,9 @@
 from typing import Any
 
 from flycube_payload.errors import InputError
+from flycube_payload.settings_errors import suggest
 from flycube_tools.mission import Mission
 from flycube_tools.mission_file import bundled_missions, load_mission, validated
-from flycube_tools.settings_errors import suggest
 
 Settings = dict[str, Any]
 

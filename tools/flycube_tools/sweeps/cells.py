@@ -14,10 +14,10 @@ from pydantic import ValidationError
 from flycube_payload.errors import InputError
 from flycube_payload.orbits.feasibility import needs_of
 from flycube_payload.own_code import code_files, trust_plan
+from flycube_payload.settings_errors import explain
 from flycube_payload.toml_files import read_toml
 from flycube_tools.mission import FORMAT_VERSION, Mission
 from flycube_tools.mission_file import PATH_KEYS, find_mission
-from flycube_tools.settings_errors import explain
 from flycube_tools.sweeps.sweep_file import PER_PLANE, Settings, Sweep, anchored, nested
 
 

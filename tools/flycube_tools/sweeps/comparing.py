@@ -13,9 +13,9 @@ from flycube_payload.errors import InputError
 from flycube_payload.settings.exchange import ALGORITHM_NAMES, CODEC_NAMES
 from flycube_payload.settings.ground_rounds import GROUND_ALGORITHMS
 from flycube_payload.settings.own_code import names_code
+from flycube_payload.settings_errors import settings_of, suggest
 from flycube_tools.mission import Mission
 from flycube_tools.mission_file import find_mission
-from flycube_tools.settings_errors import settings_of, suggest
 from flycube_tools.sweeps.cells import mission_of, mission_settings
 from flycube_tools.sweeps.sweep_file import Settings, Sweep, with_overrides
 

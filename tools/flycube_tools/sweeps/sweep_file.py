@@ -10,10 +10,10 @@ from pydantic import Field, ValidationError
 
 from flycube_payload.errors import InputError
 from flycube_payload.settings import Section
+from flycube_payload.settings_errors import explain, settings_of, suggest
 from flycube_payload.toml_files import read_toml
 from flycube_tools.mission import Mission
 from flycube_tools.mission_file import anchor_paths, parse_override
-from flycube_tools.settings_errors import explain, settings_of, suggest
 
 FORMAT_VERSION = 1
 MAX_RUNS = 20_000

@@ -6,6 +6,7 @@ from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
+from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import ErrorDetails
 
 from flycube_payload.settings.own_code import BuiltInOrOwn
@@ -29,6 +30,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 def settings_of(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     for name, field in model.model_fields.items():
+        if any(isinstance(rule, SkipJsonSchema) for rule in field.metadata):  # type: ignore[misc]
+            continue  # The reader fills it in.
         yield prefix + name, field
         for table in _tables(field.annotation):
             yield from settings_of(table, f"{prefix}{name}.")
@@ -50,6 +53,7 @@ def _line(detail: ErrorDetails, fields: dict[str, FieldInfo]) -> str:
     reason = reason.rstrip(".") + "."
 
     if kind == "extra_forbidden":
+        fields = _in_entry(key, fields)
         return f"{shown} is not a setting.{_nearest_key(key, fields)} {_siblings(key, fields)}"
     if kind == "missing":
         return f"{shown} is missing."
@@ -64,6 +68,18 @@ def _line(detail: ErrorDetails, fields: dict[str, FieldInfo]) -> str:
     if key in fields and kind in ("literal_error", "value_error"):
         reason += suggest(str(value), choices(fields[key]))
     return f"{shown} = {value!r}: {reason}"
+
+
+def _in_entry(key: str, fields: dict[str, FieldInfo]) -> dict[str, FieldInfo]:
+    """Within an entry that the user names, as in nodes.2.port, keys are spelt with that name."""
+    entry = key.rpartition(".")[0]
+    table = entry.rpartition(".")[0]
+    if entry in fields or table not in fields:
+        return fields
+    return {
+        entry + known.removeprefix(table) if known.startswith(f"{table}.") else known: field
+        for known, field in fields.items()
+    }
 
 
 def _nearest_key(key: str, fields: Iterable[str]) -> str:
