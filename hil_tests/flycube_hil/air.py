@@ -77,7 +77,6 @@ class Air:
         self.transmissions: list[Transmission] = []
         self.keeps_record = True
         self.bytes_on_air = 0
-        self.collisions = 0
         #: Sees every frame as it starts.
         self.tap: Callable[[Transmission, bytes], None] | None = None
         #: May change a frame that a receiver would get, past the chip's CRC, or drop it.
@@ -145,7 +144,6 @@ class Air:
                         other.record.start_s + lag_s < record.end_s
                         and other.record.end_s + lag_s > record.start_s
                     ):
-                        self.collisions += 1
                         intact = False
                         break
             data = self.tamper(antenna.node_id, flight.data) if self.tamper else flight.data

@@ -44,12 +44,9 @@ class Adm1176:
     def restart(self) -> None:
         """As after a dip in its supply: it converts nothing until it is told to."""
         self._command = 0
-        self.output_on = True
 
     def write(self, data: bytes) -> None:
-        if data[:1] == b"\x83" and len(data) > 1:
-            self.output_on = not data[1] & 1
-        elif data and not data[0] & 0x80:
+        if data and not data[0] & 0x80:
             self._command = data[0]
 
     def read(self, count: int) -> bytes:

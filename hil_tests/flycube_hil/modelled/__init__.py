@@ -5,12 +5,10 @@ from random import Random
 from typing import Self
 
 from flycube_hil.air import Transmission
-from flycube_hil.clock import VirtualLoop
 from flycube_hil.geometry import Geometry, scene
 from flycube_hil.link_settings import LinkSettings
 from flycube_hil.modelled.buses import ModelledBuses
 from flycube_hil.modelled.medium import Medium
-from flycube_hil.modelled.memory_store import MemoryStore
 from flycube_hil.modelled.message_loss import MessageLoss
 from flycube_hil.modelled.sender import ModelledSender
 from flycube_hil.modelled.timing import BEACON_BYTES, Timing
@@ -21,8 +19,6 @@ from flycube_payload.link.outbox import Hold
 class ModelledNetwork(ModelledBuses):
     """Stands where a `Constellation` does."""
 
-    ready_s = 0.0
-
     def __init__(
         self,
         satellites: Sequence[int],
@@ -32,10 +28,8 @@ class ModelledNetwork(ModelledBuses):
         *,
         geometry: Geometry | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__((*stations, *satellites))
         link = link or LinkSettings()
-        self.loop = VirtualLoop()
-        self.stores = {node_id: MemoryStore() for node_id in (*stations, *satellites)}
         self._satellites = satellites
         self._timing = Timing(link)
         self._beacons = 0
@@ -84,10 +78,3 @@ class ModelledNetwork(ModelledBuses):
         for sender in self.senders.values():
             self.loop.spawn(sender.run())
         return self
-
-    def __exit__(self, *exception: object) -> None:
-        try:
-            self.loop.close()
-        finally:
-            for store in self.stores.values():
-                store.close()

@@ -3,13 +3,10 @@
 import asyncio
 from collections.abc import Sequence
 from functools import partial
-from typing import Self
 
 from flycube_hil.air import Transmission
-from flycube_hil.clock import VirtualLoop
 from flycube_hil.geometry import Geometry
 from flycube_hil.modelled.buses import SILENT_RETRY_S, ModelledBuses
-from flycube_hil.modelled.memory_store import MemoryStore
 from flycube_hil.modelled.message_loss import LOSS_TIMEOUT_S, MessageLoss
 from flycube_payload.contacts import DOWN_AFTER_MISSES, DOWN_AFTER_S, Schedule
 from flycube_payload.link.outbox import Hold
@@ -23,15 +20,11 @@ _Carriers = dict[int, dict[int, asyncio.Task[None]]]
 class PaperNetwork(ModelledBuses):
     """Stands where a `Constellation` does. The geometry only says which contacts fail."""
 
-    ready_s = 0.0
-
     def __init__(
         self, node_ids: Sequence[int], geometry: Geometry, message_loss: float = 0.0, seed: int = 0
     ) -> None:
-        super().__init__()
+        super().__init__(node_ids)
         self._holds: dict[int, Hold] = {}
-        self.loop = VirtualLoop()
-        self.stores = {node_id: MemoryStore() for node_id in node_ids}
         self.transmissions: list[Transmission] = []
         self._geometry = geometry
         self._losses = {node_id: MessageLoss(message_loss, seed, node_id) for node_id in node_ids}
@@ -106,13 +99,3 @@ class PaperNetwork(ModelledBuses):
         if hold and self.stores[sender].outgoing_size(object_id) >= FREE_BYTES:
             return await hold()
         return 0.0
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        try:
-            self.loop.close()
-        finally:
-            for store in self.stores.values():
-                store.close()
