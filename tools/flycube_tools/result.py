@@ -6,13 +6,11 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from rich.filesize import decimal
 
-from flycube_payload import closed_form, flower
-from flycube_payload.algorithms import planned_rounds
 from flycube_payload.node import Weights
 from flycube_payload.orbits.world import World
 from flycube_payload.power.profile import MODES, PowerProfile
+from flycube_tools import result_text
 from flycube_tools.fello_figures import fello_figures
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
@@ -20,7 +18,6 @@ from flycube_tools.power.modes import time_in_modes_s, time_in_modes_until_s
 from flycube_tools.run_folder import SUMMARY_VERSION
 from flycube_tools.spans import Spans, as_spans
 from flycube_tools.timing_only import TimedWorkload
-from flycube_tools.units import duration_text, energy_text
 from flycube_tools.workload import Workload
 
 
@@ -122,90 +119,10 @@ class RunResult:
 
     @property
     def assumptions(self) -> list[str]:
-        """What a reader must know before quoting a figure."""
-        profile = self.mission.compute_profile
-        lines = []
-        if not self.finished:
-            cause = "its time limit or the contact plan's end"
-            if self.mission.byte_limit and self.logbook.bytes_on_air >= self.mission.byte_limit:
-                cause = "its byte limit"
-            lines.append(
-                f"The run stopped at {cause}, with "
-                f"{len(self.logbook.closings_s)} of {planned_rounds(self.mission)} rounds closed."
-            )
-        if self.mission.timing_only:
-            lines.append("Timing only: work and messages have their sizes, and nothing is learned.")
-            if self.mission.codec.name not in ("fp32", "lattice"):
-                lines.append("This codec's lengths are those of a random update: an estimate.")
-        elif self.workload.synthetic:
-            lines.append("The tiles are synthetic, so the accuracy says nothing about real images.")
-        if self.mission.training.learner == "closed-form":
-            lines += closed_form.assumptions(self.mission)
-        if self.mission.flower.app:
-            lines += flower.assumptions(self.mission)
-        if "alone" in (self.mission.algorithm.name, self.mission.fello.mode):
-            lines.append("This is the baseline: one satellite trained alone, on its own tiles.")
-        if self.mission.fello.mode == "centralised":
-            lines.append("This is the baseline: raw tiles were sent to the edge, which trained.")
-        if self.mission.fidelity == "hardware":
-            lines.append(
-                "Times are real, on this computer and whatever answered on the serial ports."
-            )
-        else:
-            lines.append(
-                f"Computing is charged by the {profile.name} profile ({profile.gflops:g} GFLOP/s, "
-                f"plus {profile.ms_per_sample:g} ms a sample): "
-                + ("measured." if profile.measured else "an assumption, not a measurement.")
-            )
-        if self.world:
-            lines.append(_link_assumption(self.world))
-        lines.append(
-            f"Power figures come from {self.power.name}: "
-            + ("measured." if self.power.measured else "an assumption, not a measurement.")
-        )
-        if self.logbook.batteries:
-            power = self.mission.power
-            lines.append(
-                f"Panels give {power.generation_w:g} W over an orbit, to a lossless battery of "
-                f"{power.battery_wh:g} Wh. Planning is {'on' if power.planning else 'off'}."
-            )
-        if self.mission.dead:
-            dead = ", ".join(map(str, sorted(set(self.mission.dead))))
-            lines.append(f"Dead from the start, and left out of the means: satellite {dead}.")
-        return lines
+        return result_text.assumptions(self)
 
     def headline(self) -> str:
-        if self.accuracy is None:
-            kind = (
-                "timing only"
-                if self.mission.timing_only
-                else "no accuracy"
-                if self.weights
-                else "no model"
-            )
-            outcome = f"{kind}, {len(self.logbook.closings_s):,} rounds closed"
-        elif self.held_out_samples is None:
-            outcome = f"{self.accuracy:.1%} accuracy by the Flower app's own evaluation"
-        else:
-            outcome = (
-                f"{self.accuracy:.1%} accuracy on {self.held_out_samples:,} held-out "
-                f"{'synthetic tiles' if self.workload.synthetic else 'tiles'}"
-            )
-        return (
-            f"{self.mission.name}, {self.mission.fidelity} fidelity: {outcome}\n"
-            f"{duration_text(self.mission_time_s)} of mission time, "
-            f"{decimal(self.logbook.bytes_on_air)} on air, "
-            f"{energy_text(self.energy_wh)} for each satellite"
-        ) + self._battery_line()
-
-    def _battery_line(self) -> str:
-        if not (batteries := self.logbook.batteries.values()):
-            return ""
-        return (
-            f"\nLeast charge {min(one.least_charge for one in batteries):.1%}, "
-            f"brown-outs {sum(one.brownouts for one in batteries)}, paused for "
-            f"{duration_text(fmean(one.paused_s for one in batteries))} on average"
-        )
+        return result_text.headline(self)
 
     def _algorithm_figures(self) -> dict[str, float]:
         if self.mission.algorithm.name != "fello":
@@ -257,25 +174,3 @@ class RunResult:
                 )
             ],
         }
-
-
-def _link_assumption(world: World) -> str:
-    orbits = world.settings
-    if orbits.profile == "paper":
-        return (
-            "The paper link profile grants the papers' assumptions, not what a radio can do: any "
-            f"transfer takes {orbits.paper_transfer_s:g} s, or no time within a plane, whose ring "
-            "is taken to be closed."
-        )
-    if orbits.profile == "optical":
-        return (
-            "The optical link profile models a laser for each pair in sight, which a FLyCube does "
-            "not have. Its terminals' power is not modelled: sending is charged as by radio."
-        )
-    if world.sky is None:
-        return f"Contacts are taken from the plan as given, with calls at {world.home_rate}."
-    return (
-        f"Rates come from a link budget ({orbits.tx_power_dbm:+g} dBm, {orbits.antenna_gain_dbi:g} "
-        f"dBi at each end, {orbits.extra_loss_db:g} dB of extra loss, {orbits.frequency_mhz:g} "
-        f"MHz), with calls at {world.home_rate}."
-    )
