@@ -7,7 +7,7 @@ from flycube_payload.aggregate import Vector
 from flycube_payload.algorithms import calls
 from flycube_payload.algorithms.replica import Replica
 from flycube_payload.algorithms.trainer import Trainer
-from flycube_payload.codecs import DecodingFailure, make_codec
+from flycube_payload.codecs import make_codec
 from flycube_payload.learners import Learner
 from flycube_payload.node import Node
 from flycube_payload.plan import Plan
@@ -41,10 +41,8 @@ async def _train(node: Node, plan: Plan, learner: Learner, model: Replica) -> No
 async def take_result(node: Node, plan: Plan, model: Replica) -> None:
     if not node.restore("finished"):
         message = await node.receive(RESULT, plan.satellite_ids[:1])
-        try:
+        with calls.must_follow(node, message):
             await model.adopt(message.data)
-        except DecodingFailure as reason:
-            raise calls.cannot_follow(node, message, reason) from None
         with node.checkpoint() as step:
             model.save(step)
             step.save("finished", True)

@@ -4,12 +4,14 @@ Answers stay in the inbox until `hang_up`. After a reboot the caller simply asks
 again: those already answered return at once, and none is sent twice.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import msgpack
 
 from flycube_payload.algorithms.patience import Patience
+from flycube_payload.codecs import DecodingFailure
 from flycube_payload.errors import InputError
 from flycube_payload.node import Checkpoint, Message, Node
 
@@ -52,12 +54,17 @@ def refuse(node: Node, message: Message, reason: Exception) -> None:
     node.note(f"Refused {message.name!r} from node {message.sender}: {reason}.")
 
 
-def cannot_follow(node: Node, message: Message, reason: Exception) -> InputError:
-    """For a refused broadcast. No other will come, so it stays in the inbox for a restart."""
-    return InputError(
-        f"Node {node.id} refused {message.name!r} from node {message.sender}: {reason}. It keeps "
-        "its last good model, and cannot go on. Check that both run the same release and mission."
-    )
+@contextmanager
+def must_follow(node: Node, message: Message) -> Iterator[None]:
+    """Around decoding a broadcast. No other will come, so a refused one stays for a restart."""
+    try:
+        yield
+    except DecodingFailure as reason:
+        raise InputError(
+            f"Node {node.id} refused {message.name!r} from node {message.sender}: {reason}. "
+            "It keeps its last good model, and cannot go on. "
+            "Check that both run the same release and mission."
+        ) from None
 
 
 async def see_delivered(node: Node, names: Iterable[str], timeout_s: float) -> None:

@@ -66,10 +66,8 @@ class _Satellite:
             if number:
                 await self._lead(number)
             elif result := node.peek(_RESULT):
-                try:
+                with calls.must_follow(node, result):
                     return await self._spread(result.name, result.data)
-                except DecodingFailure as reason:
-                    raise calls.cannot_follow(node, result, reason) from None
             elif message := node.peek(calls.QUESTIONS) or node.peek(_HANDOVER) or node.peek(_CALL):
                 try:
                     await self._follow(message)

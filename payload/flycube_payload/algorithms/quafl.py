@@ -14,7 +14,7 @@ from flycube_payload.algorithms import calls
 from flycube_payload.algorithms.quafl_turns import Turns, make_turns
 from flycube_payload.algorithms.replica import Replica
 from flycube_payload.algorithms.trainer import Trainer
-from flycube_payload.codecs import Codec, DecodingFailure, make_codec
+from flycube_payload.codecs import Codec, make_codec
 from flycube_payload.errors import InputError
 from flycube_payload.learners import Learner
 from flycube_payload.node import Message, Node
@@ -63,10 +63,8 @@ async def _answer_polls(
 
 
 async def _take_result(node: Node, model: Replica, message: Message) -> None:
-    try:
+    with calls.must_follow(node, message):
         await model.adopt(message.data)
-    except DecodingFailure as reason:
-        raise calls.cannot_follow(node, message, reason) from None
     with node.checkpoint() as step:
         model.save(step)
         step.save("finished", True)

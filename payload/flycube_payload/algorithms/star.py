@@ -128,10 +128,8 @@ class Star:
     async def _advance_satellite(self) -> None:
         node, model = self._node, self._model
         message = await node.receive(f"{_BROADCASTS}{self._round}", [self._plan.server_id])
-        try:
+        with calls.must_follow(node, message):
             await model.advance(await model.decode(self._down, message.data))
-        except DecodingFailure as reason:
-            raise calls.cannot_follow(node, message, reason) from None
         with node.checkpoint() as step:
             model.save_base(step)
             step.discard(message)

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from flycube_payload.algorithms.calls import cannot_follow, refuse, see_delivered
+from flycube_payload.algorithms.calls import must_follow, refuse, see_delivered
 from flycube_payload.algorithms.patience import Patience, wait_anew
 from flycube_payload.codecs.wire import DecodingFailure
 from flycube_payload.errors import InputError
@@ -106,10 +106,8 @@ class Chain:
         while True:
             message = await node.receive(self._topic)
             if message.name == self._result and message.sender == self._order[-1]:
-                try:
+                with must_follow(node, message):
                     decoded = await decode(message.data)
-                except DecodingFailure as reason:
-                    raise cannot_follow(node, message, reason) from None
                 with node.checkpoint() as step:
                     step.save_bytes("chain/result", message.data)
                     self._clear()

@@ -96,10 +96,8 @@ async def _answer_until_result(node: Node, plan: Plan, client: Client, wire: Wir
             step.cancel(REPLIES + topic)
         while late := node.peek(ASKS):
             step.discard(late)
-    try:
+    with calls.must_follow(node, result):
         return _weights(wire, result.data)
-    except DecodingFailure as reason:
-        raise calls.cannot_follow(node, result, reason) from None
 
 
 def _weights(wire: Wire, data: bytes) -> Weights:

@@ -146,11 +146,9 @@ class Exchange:
             message = Message(node.id, self._result, self._mean)
         else:
             message = await node.receive(self._result, [plan.server_id])
-        try:
+        with calls.must_follow(node, message):
             result = Sum.unpack(message.data, plan.satellite_ids)
             change = await model.decode(self._codec, result.coded)
-        except DecodingFailure as reason:
-            raise calls.cannot_follow(node, message, reason) from None
         positions, values = entries_of(change.pieces)
         await model.advance(replace(change, pieces=iter([(positions, values)])))
         mask = None
