@@ -10,7 +10,7 @@ from steering_kit import flying
 from flycube_ground.views import MissionRequest
 from flycube_payload.errors import InputError
 from flycube_tools.mission import Mission
-from flycube_tools.steering import desk
+from flycube_tools.steering import round_models
 from flycube_tools.steering.orders import Order
 from flycube_tools.workload import Workload, load_weights
 
@@ -169,7 +169,7 @@ def test_satellites_return_to_an_earlier_model_and_label_with_it(tmp_path):
 
 
 def test_only_the_latest_models_are_kept(fleet, monkeypatch):
-    monkeypatch.setattr(desk, "KEPT_MODELS", 2)
+    monkeypatch.setattr(round_models, "KEPT_MODELS", 2)
     fleet.desk.start(send(fleet))
     finish(fleet)
     assert fleet.desk.model_path(1, 2).exists()

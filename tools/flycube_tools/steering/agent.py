@@ -1,20 +1,17 @@
 """A satellite's side of steering: it does as node 0 orders, and reports."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 
 from flycube_payload.classifier import make_classifier
-from flycube_payload.compute import Computer, Work
-from flycube_payload.contacts import Schedule
+from flycube_payload.compute import Work
 from flycube_payload.errors import InputError
 from flycube_payload.node import Weights
 from flycube_payload.plan import GROUND_ID
-from flycube_payload.store import Store, StoreFull
+from flycube_payload.store import StoreFull
 from flycube_tools.journal import Journal
-from flycube_tools.mission import Mission
 from flycube_tools.run_folder import MODEL_FILE
 from flycube_tools.steering.fitting import fitted
 from flycube_tools.steering.orders import (
@@ -42,19 +39,6 @@ def _usable_weights(workload: Workload, model: bytes) -> Weights:
 
 class MissionAgent(Pilot):
     """With `out`, the model in use and the journal are written there."""
-
-    def __init__(
-        self,
-        node_id: int,
-        base: Mission,
-        store: Store,
-        schedule: Schedule | None,
-        computer: Computer,
-        out: Path | None = None,
-    ) -> None:
-        super().__init__(node_id, base, store, schedule, computer, out)
-        if out:
-            out.mkdir(parents=True, exist_ok=True)
 
     def noted(self, node_id: int, text: str) -> None:
         if self._out:

@@ -1,7 +1,6 @@
-"""The station's side of steering: it gives the orders, serves the rounds and keeps the models."""
+"""The station's side of steering: it gives the orders, and serves the rounds."""
 
 import hashlib
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -19,10 +18,8 @@ from flycube_payload.node import Node, Weights
 from flycube_payload.orbits.feasibility import obstacle, settings_obstacle
 from flycube_payload.plan import GROUND_ID
 from flycube_payload.store import Store
-from flycube_tools.journal import round_path
 from flycube_tools.mission import Mission
 from flycube_tools.mission_file import bundled_missions, parse_settings
-from flycube_tools.run_folder import MODEL_FILE
 from flycube_tools.steering.fitting import Settings, bundled_settings, laid_over, portable
 from flycube_tools.steering.ledger import ENDED, IN_FLIGHT, Ledger, Record, Round, State
 from flycube_tools.steering.orders import (
@@ -36,28 +33,16 @@ from flycube_tools.steering.orders import (
     reason_of,
 )
 from flycube_tools.steering.pilot import Duty, Pilot
+from flycube_tools.steering.round_models import RoundModels, score_model
 from flycube_tools.steering.transfers import transfer_views
 from flycube_tools.workload import Workload, load_weights
 
 KEPT_MISSIONS = 20
-#: Of each mission: the latest rounds' models, and the latest rounds' figures.
-KEPT_MODELS = 50
-KEPT_ROUNDS = 500
 _MAX_NAME_CHARACTERS = 80
 _LEDGER = "steering-ledger"
 
 #: Takes the time, the satellite if any, a kind and a text.
 AddEvent = Callable[[float, int | None, str, str], None]
-
-
-def _accuracy(workload: Workload, path: Path, is_final: bool) -> float | None:
-    """Also gives a round's model usable BatchNorm statistics, which only a final one has."""
-    if not len(workload.held_out):
-        return None
-    weights = load_weights(path)
-    if not is_final and (measured := workload.recalibrated(weights)) is not weights:
-        workload.save(path, weights := measured)
-    return workload.score(weights)
 
 
 class MissionDesk(Pilot):
@@ -76,9 +61,8 @@ class MissionDesk(Pilot):
     ) -> None:
         if not base.ground_station:
             raise InputError("A fleet that is steered needs ground_station = true.")
-        folder.mkdir(parents=True, exist_ok=True)
         super().__init__(GROUND_ID, base, store, schedule, computer, folder)
-        self._folder = folder
+        self._models = RoundModels(folder)
         self._endpoint = endpoint
         self._utc_s = utc_s
         self._add_event = add_event
@@ -138,11 +122,7 @@ class MissionDesk(Pilot):
         return self._steer(mission_id, "stop", "stopped", ("waiting", *IN_FLIGHT))
 
     def model_path(self, mission_id: int, round_number: int | None) -> Path:
-        record = self._ledger.by_id(mission_id)
-        path = self._path(record, record.round(round_number))
-        if not path.exists():
-            raise InputError(f"Only the models of the last {KEPT_MODELS} rounds are kept.")
-        return path
+        return self._models.kept_path(self._ledger.by_id(mission_id), round_number)
 
     def return_to(self, mission_id: int, round_number: int) -> views.MissionView:
         model = safetensors.numpy.save(
@@ -238,7 +218,7 @@ class MissionDesk(Pilot):
             if record.state in ENDED and not (in_use and in_use.key == record.key):
                 records.remove(record)
                 self._store.forget_mission(record.key)
-                shutil.rmtree(self._folder / record.key, ignore_errors=True)
+                self._models.forget(record)
                 return
         raise InputError(f"The station keeps {KEPT_MISSIONS} missions. Stop an old one first.")
 
@@ -292,30 +272,9 @@ class MissionDesk(Pilot):
         key, workload = self._flying
         with self._editing() as ledger:
             if record := ledger.by_key(key):
-                closed = self._add_round(record, number, contributors)
-                workload.save(self._path(record, closed), weights())
+                closed = self._models.add_round(record, number, self._utc_s(), contributors)
+                workload.save(self._models.path(record, closed), weights())
                 self._tell(record, f"closed round {number}.")
-
-    def _add_round(self, record: Record, number: int, contributors: Sequence[int]) -> Round:
-        (self._folder / record.key).mkdir(exist_ok=True)
-        closed = Round(
-            number=number, utc_s=self._utc_s(), accuracy=None, contributors=list(contributors)
-        )
-        rounds = [earlier for earlier in record.rounds if earlier.number < number] + [closed]
-        for old in rounds[-KEPT_MODELS - 1 : -KEPT_MODELS]:
-            old.is_scored = True
-            if old.number != record.chosen_round:
-                self._path(record, old).unlink(missing_ok=True)
-        record.rounds = [
-            kept
-            for kept in rounds
-            if kept.number > number - KEPT_ROUNDS or kept.number == record.chosen_round
-        ]
-        return closed
-
-    def _path(self, record: Record, closed: Round) -> Path:
-        folder = self._folder / record.key
-        return folder / MODEL_FILE if closed.is_final else round_path(folder, closed.number)
 
     async def _learn(self, workload: Workload, node: Node) -> Weights:
         self._flying = node.mission_id, workload
@@ -324,10 +283,10 @@ class MissionDesk(Pilot):
     def _finished(self, order: Order, workload: Workload, weights: Weights) -> None:
         if record := self._ledger.by_key(order.key):
             if not record.rounds or record.rounds[-1].number < record.planned_rounds:
-                self._add_round(record, record.planned_rounds, [])
+                self._models.add_round(record, record.planned_rounds, self._utc_s(), [])
             last = record.rounds[-1]
             last.is_final, last.is_scored, record.state = True, False, "finished"
-            workload.save(self._path(record, last), weights)
+            workload.save(self._models.path(record, last), weights)
             if order.result_replaces(self._standing.in_use):
                 self._put_in_use(order)
             self._tell(record, "has finished.")
@@ -350,7 +309,7 @@ class MissionDesk(Pilot):
     async def _score(self, record: Record, closed: Round) -> None:
         try:
             workload = await self._workload(record.key, record.settings)
-            job = partial(_accuracy, workload, self._path(record, closed), closed.is_final)
+            job = partial(score_model, workload, self._models.path(record, closed), closed.is_final)
             accuracy = await self._computer.run(Work(), job)
         except Exception as error:
             accuracy = None

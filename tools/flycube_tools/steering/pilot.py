@@ -58,8 +58,10 @@ class Pilot(Observer, ABC):
         store: Store,
         schedule: Schedule | None,
         computer: Computer,
-        out: Path | None,
+        out: Path | None = None,
     ) -> None:
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
         self._node_id = node_id
         self._base = base
         self._store = store
