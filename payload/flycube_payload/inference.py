@@ -1,25 +1,22 @@
-"""Labels unlabelled images with a finished model, on the ground or on board."""
+"""Labels a satellite's new tiles on board, and reports their summary to the server."""
 
 import asyncio
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice
 from pathlib import Path
-
-import numpy as np
 
 from flycube_payload.classifier import Classifier, make_classifier
 from flycube_payload.compute import Work
-from flycube_payload.data.dataset import Shape, Task
+from flycube_payload.data.dataset import Task
 from flycube_payload.data.files import File, loose_files
-from flycube_payload.data.pictures import is_image, read_tile
+from flycube_payload.data.pictures import is_image
 from flycube_payload.errors import InputError
 from flycube_payload.node import Checkpoint, Node, Weights
 from flycube_payload.plan import Plan
+from flycube_payload.predictions import batches, predict_batch
 from flycube_payload.tile_summary import MAX_NAME_CHARACTERS, Doubt, Summary
 from flycube_payload.trained import BATCH_TILES
 
@@ -29,36 +26,6 @@ _SENT_COUNT = "new-tiles/sent"
 
 #: A file's size and time of change. A camera may use a name again, or still be writing.
 _Mark = list[int]
-
-
-@dataclass(frozen=True)
-class Prediction:
-    label: int
-    #: The model's own probability for that label.
-    confidence: float
-
-
-def predict_batch(
-    classifier: Classifier, shape: Shape, files: Sequence[File]
-) -> list[Prediction | InputError]:
-    """For each file, its label or the reason why it cannot be read."""
-    faults, tiles = {}, []
-    for position, file in enumerate(files):
-        try:
-            tiles.append(read_tile(file, shape))
-        except InputError as error:
-            # Without its traceback, which would keep the file's bytes in memory.
-            faults[position] = InputError(str(error))
-    rows = classifier.logits(np.stack(tiles)) if tiles else np.empty((0, 0), np.float32)
-    predictions = (
-        Prediction(int(row.argmax()), float(1 / np.exp(row - row.max()).sum())) for row in rows
-    )
-    return [faults.get(position) or next(predictions) for position in range(len(files))]
-
-
-def batches(files: Iterator[File]) -> Iterator[list[File]]:
-    while batch := list(islice(files, BATCH_TILES)):
-        yield batch
 
 
 def new_tiles_folder(plan: Plan, node_id: int) -> Path:

@@ -13,7 +13,7 @@ from flycube_payload.classifier import make_classifier
 from flycube_payload.data.files import File, archived_files, archives_at, loose_files
 from flycube_payload.data.pictures import is_image
 from flycube_payload.errors import InputError
-from flycube_payload.inference import batches, predict_batch
+from flycube_payload.predictions import batches, predict_batch
 from flycube_payload.trained import TrainedModel, load_model
 from flycube_tools.progress import say
 from flycube_tools.run_folder import model_path
