@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,6 +25,9 @@ from flycube_tools.mission import Mission
 from flycube_tools.mission_power import allowing_for_pauses
 from flycube_tools.progress import say, show_decoding
 from flycube_tools.run_folder import NEW_TILES_FILE
+
+if TYPE_CHECKING:
+    from flycube_tools.closed_form_scorer import ClosedFormScorer
 
 NEW_TILES_VERSION = 1
 _LOCAL_DATA_KEYS = {"new_tiles", "doubtful_tiles", "scan_interval_s", "summary_timeout_s"}
@@ -110,7 +114,15 @@ class Workload:
         draft.write_text(json.dumps(document, indent=2, sort_keys=True) + "\n", encoding="utf-8")
         draft.replace(folder / NEW_TILES_FILE)
 
+    @cached_property
+    def _closed_form_scorer(self) -> "ClosedFormScorer":
+        from flycube_tools.closed_form_scorer import ClosedFormScorer
+
+        return ClosedFormScorer(self.mission, self.dataset.task, self.held_out)
+
     def score(self, weights: Weights) -> float | None:
+        if self.mission.training.learner == "closed-form":
+            return self._closed_form_scorer.accuracy(weights)
         return trained.accuracy(self.mission, self.dataset.task, weights, self.held_out)
 
     def score_round(self, weights: Weights) -> float | None:

@@ -14,8 +14,8 @@ from flycube_payload.plan import Plan
 
 class LinearClassifier:
     def __init__(self, plan: Plan, task: Task, weights: Weights) -> None:
-        self._features = Features(plan, task, saved=weights)
-        classes, width = len(task.classes), self._features.width
+        self.features = Features(plan, task, saved=weights)
+        classes, width = len(task.classes), self.features.width
         for name, shape in (("head.weight", (classes, width)), ("head.bias", (classes,))):
             if name not in weights or weights[name].shape != shape:
                 raise InputError(
@@ -23,11 +23,11 @@ class LinearClassifier:
                 )
             if weights[name].dtype != np.float32 or not np.isfinite(weights[name]).all():
                 raise InputError(f"The model's {name} is not finite float32.")
-        self._head = Head(weights["head.weight"], weights["head.bias"])
+        self.head = Head(weights["head.weight"], weights["head.bias"])
 
     @property
     def tile_work(self) -> Work:
-        return Work(self._features.tile_flops + 2 * self._head.weight.size, samples=1)
+        return Work(self.features.tile_flops + 2 * self.head.weight.size, samples=1)
 
     def logits(self, pixels: Pixels) -> Floats:
-        return self._head.logits(self._features(pixels))
+        return self.head.logits(self.features(pixels))

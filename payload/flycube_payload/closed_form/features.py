@@ -10,6 +10,7 @@ from flycube_payload.closed_form.backbone import BackboneFeatures
 from flycube_payload.closed_form.seed_features import Floats, SeedFeatures
 from flycube_payload.compute import Work
 from flycube_payload.data.dataset import Pixels, Task
+from flycube_payload.memory import reuse_freed_memory
 from flycube_payload.node import Weights
 from flycube_payload.plan import Plan
 
@@ -24,6 +25,7 @@ _BATCH_PIXELS = 16 * 64 * 64
 class Features:
     def __init__(self, plan: Plan, task: Task, saved: Weights | None = None) -> None:
         """The backbone comes from `saved`, a finished model, or else from the installed file."""
+        reuse_freed_memory()
         settings = plan.features
         self._definition = (
             f"{DEFINITION_VERSION}/{plan.seed}/{task.classes}/{task.shape}/"
