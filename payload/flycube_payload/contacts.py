@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from flycube_payload.link_history import History, extended, is_stable
-from flycube_payload.plan import GROUND_ID
 
+GROUND_ID = 0
 #: A peer that has ignored calls for this long in a planned contact is taken to be down,
 DOWN_AFTER_S = 30.0
 DOWN_AFTER_MISSES = 4

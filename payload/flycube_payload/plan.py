@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from flycube_payload.contacts import GROUND_ID as GROUND_ID
 from flycube_payload.settings import Section
 from flycube_payload.settings.autoflsat import AutoFLSatSettings
 from flycube_payload.settings.combination import check_combination
@@ -17,8 +18,6 @@ from flycube_payload.settings.ground_rounds import GroundRoundSettings
 from flycube_payload.settings.orbits import OrbitSettings
 from flycube_payload.settings.own_code import names_code
 from flycube_payload.settings.training import ModelSettings, TrainingSettings
-
-GROUND_ID = 0
 
 
 class Plan(Section):
