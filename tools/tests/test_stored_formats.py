@@ -4,7 +4,7 @@ import gzip
 import shutil
 import sqlite3
 from binascii import crc32
-from contextlib import ExitStack, closing
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from flycube_hil.constellation import Constellation
 from flycube_hil.flight import Flight
 from flycube_payload.link.key_ring import KeyRing
 from flycube_payload.link.keys import read_key
+from flycube_payload.node import Observer
 from flycube_payload.orbits.world import read_plan
 from flycube_payload.store import Store
 from flycube_payload.trained import accuracy, load_model
@@ -80,20 +81,36 @@ def test_the_ledger_keeps_its_commands_and_notes():
         assert ledger.note("example") == {"on": True}
 
 
-def test_a_half_flown_mission_goes_on_from_its_stores():
-    workload = Workload.prepare(api.load("mission.toml"))
-    network = Constellation([1, 2, 3])
-    with ExitStack() as stack:
-        for node_id, host in network.hosts.items():
-            host.store = stack.enter_context(closing(Store(Path(f"payload/node-{node_id}.sqlite"))))
-            # With another id, an upgraded payload would start the mission again.
-            assert host.store.missions() == [workload.mission_id]
-        assert [queued.recipients for queued in network.stores[2].outgoing()] == [(1,)]
-        flight = Flight(stack.enter_context(network), workload.fly, mission_id=workload.mission_id)
-        assert flight.run(60)
-        # Node 3 had delivered its statistics, and only acknowledges now.
-        assert sum(frame.size for frame in network.transmissions if frame.sender == 3) < 500
-    assert workload.score(agreed_model(flight.results)) == pytest.approx(ACCURACY, abs=0.02)
+class Rounds(Observer):
+    def __init__(self):
+        self.closed = []
+
+    def round_closed(self, node_id, number, weights, contributors):
+        self.closed.append(number)
+
+
+def resume(mission_file, folder):
+    """The rounds that were left to close, and the accuracy of the model that all nodes end with."""
+    mission, rounds = api.load(mission_file), Rounds()
+    workload, network = Workload.prepare(mission), Constellation(mission.satellite_ids)
+    for node_id, host in network.hosts.items():
+        host.store.close()
+        host.store = Store(Path(folder, f"node-{node_id}.sqlite"))
+        # With another id, an upgraded payload would start the mission again.
+        assert host.store.missions() == [workload.mission_id]
+    with network:
+        flight = Flight(network, workload.fly, mission_id=workload.mission_id, observer=rounds)
+        assert flight.run(600)
+    return rounds.closed, workload.score(agreed_model(flight.results))
+
+
+def test_a_half_flown_merge_ends_as_the_whole_run_did():
+    assert resume("mission.toml", "payload") == ([3], pytest.approx(ACCURACY, abs=0.02))
+
+
+def test_half_flown_training_goes_on_at_its_next_round():
+    closed, _ = resume("sgd/mission.toml", "sgd")
+    assert closed == [4]  # It was stopped after the third.
 
 
 def test_the_journal_keeps_its_events():

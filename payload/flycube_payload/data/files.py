@@ -1,5 +1,6 @@
 """Files in folders, ZIPs and tar archives, opened alike."""
 
+import errno
 import gzip
 import lzma
 import os
@@ -17,6 +18,7 @@ from zipfile import BadZipFile, ZipFile
 
 from flycube_payload.errors import InputError
 
+MAX_FOLDER_DEPTH = 64
 _ARCHIVE_SUFFIX = re.compile(r"\.(zip|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
 _CLUTTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 # The decompressors have no common error; RuntimeError is an encrypted ZIP member.
@@ -162,4 +164,6 @@ def _walk(root: Path) -> Iterator[str]:
         visited.add(real)
         subfolders[:] = sorted(name for name in subfolders if not _is_clutter(name))
         above = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
+        if above.count("/") > MAX_FOLDER_DEPTH:
+            raise OSError(errno.ELOOP, f"its folders are nested over {MAX_FOLDER_DEPTH} deep")
         yield from (above + name for name in sorted(names) if not _is_clutter(name))

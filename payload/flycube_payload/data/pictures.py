@@ -12,7 +12,11 @@ from flycube_payload.data.dataset import Pixels, Shape
 from flycube_payload.data.files import File
 from flycube_payload.errors import InputError
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm")
+#: Pillow cannot decode these, and passing over them would quietly shrink the data.
+_PHONE_SUFFIXES = (".heic", ".heif")
+_JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
+_OTHER_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm")
+SUFFIXES = _JPEG_SUFFIXES + _OTHER_SUFFIXES + _PHONE_SUFFIXES
 MAX_SIDE_PX = 256
 MAX_BANDS = 32
 MAX_FILE_BYTES = 64 * 2**20
@@ -35,6 +39,8 @@ def is_image(file: File) -> bool:
 def read_picture(file: File) -> Pixels:
     """At its own size, with one band, three, or those of a multispectral TIFF."""
     with file.open() as stream:
+        if file.member.lower().endswith(_PHONE_SUFFIXES):
+            raise ValueError("HEIC is not read; replace it with a JPEG")
         # In pieces, because one large read would reserve the whole limit for each small file.
         data = bytearray()
         while piece := stream.read(2**16):

@@ -18,6 +18,7 @@ _COLUMNS = {
     "longitude": ("LON", "LONG", "LNG", "LONGITUDE", "LON_DEG", "LONGITUDE_DEG"),
     "altitude": ("ALTITUDE_M", "ALTITUDE", "ALT_M", "ALT", "HEIGHT_M", "ELEVATION_M"),
 }
+_UNCLEAR_HEIGHTS = ("ELEVATION", "ELEV", "ELEV_M", "ELEVATION_FT", "ELEVATION_KM")
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,7 @@ def _is_header(columns: list[str]) -> bool:
     if not all(set(columns) & set(_COLUMNS[field]) for field in ("latitude", "longitude")):
         return False
     for column in columns:
-        if column.startswith(("ALT", "HEIGHT")) and column not in _COLUMNS["altitude"]:
+        is_height = column.startswith(("ALT", "HEIGHT")) or column in _UNCLEAR_HEIGHTS
+        if is_height and column not in _COLUMNS["altitude"]:
             raise InputError(f"Give the column {column.lower()} in metres, named altitude_m.")
     return True

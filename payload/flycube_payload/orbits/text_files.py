@@ -8,6 +8,9 @@ from pathlib import Path
 from flycube_payload.errors import InputError
 
 MAX_FILE_BYTES = 64_000_000
+#: A large file with no header would otherwise take minutes to refuse.
+MAX_TITLE_LINES = 1000
+_NO_BRACKETS = str.maketrans("()[]", "    ")
 
 
 def read_text(path: Path) -> str:
@@ -16,7 +19,7 @@ def read_text(path: Path) -> str:
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES // 10**6} MB.")
     try:
-        return content.decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Unpack it, or save it as UTF-8.") from error
 
@@ -27,10 +30,10 @@ def table_rows(
     """Each row under the header, with its line number. Columns are named LIKE_THIS."""
     lines = io.StringIO(text, newline=None).readlines()
     try:
-        for number, line in enumerate(lines, 1):
+        for number, line in enumerate(lines[: MAX_TITLE_LINES + 1], 1):
             for delimiter in ",;\t|":
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-                header = ["_".join(cell.upper().split()) for cell in cells]
+                header = ["_".join(cell.upper().translate(_NO_BRACKETS).split()) for cell in cells]
                 if is_header(header):
                     yield from _rows(lines[number:], number, header, delimiter)
                     return
