@@ -71,8 +71,7 @@ def open_cached(
 
 
 def _stamp(file: File) -> tuple[str, int, int]:
-    # Building a Path for each file would cost more than the stat itself.
-    status = os.stat(os.path.join(file.container.path, file.member))  # noqa: PTH116, PTH118
+    status = (file.container.path / file.member).stat()
     return file.member, status.st_size, status.st_mtime_ns
 
 
