@@ -1,6 +1,7 @@
 """`flycube campaign`: shares seeds among processes, and totals what they found."""
 
 import shlex
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Generator
@@ -8,7 +9,6 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from flycube_ground.keys import new_key
@@ -27,8 +27,13 @@ def _try_seed(drives: Drives, keys: Path, seed: int) -> Verdict:
     return Trial(seed, drives, read_key(keys)).run()
 
 
+def _work_in(folder: str) -> None:
+    """A worker that is stopped cannot remove its own temporary files."""
+    tempfile.tempdir = folder
+
+
 def _verdicts(seeds: range, jobs: int, keys: Path | None) -> Generator[Verdict, None, None]:
-    with TemporaryDirectory(prefix="flycube-campaign-") as folder:
+    with tempfile.TemporaryDirectory(prefix="flycube-campaign-") as folder:
         # Only the tags depend on the key, so a seed replays under any.
         keys = keys or new_key(Path(folder, "keys")).parent
         try_seed = partial(_try_seed, flash_drives(Path(folder), read_key(keys)), keys)
@@ -37,7 +42,7 @@ def _verdicts(seeds: range, jobs: int, keys: Path | None) -> Generator[Verdict, 
         else:
             with ExitStack() as stack:
                 with starting_workers():
-                    pool = stack.enter_context(get_context("spawn").Pool(jobs))
+                    pool = stack.enter_context(get_context("spawn").Pool(jobs, _work_in, [folder]))
                 yield from pool.imap(try_seed, seeds, _SEEDS_PER_BATCH)
 
 

@@ -34,7 +34,8 @@ def _processor_s(words: tuple[str, ...], folder: str) -> float:
 @contextmanager
 def _serving(folder: str, *words: str) -> Iterator[dict[str, dict[str, str]]]:
     command = [sys.executable, *_FLYCUBE, *words, "--json"]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as server:
+    scratch = os.environ | {"TMPDIR": folder}  # So that it goes, however the server ends.
+    with subprocess.Popen(command, cwd=folder, env=scratch, stdout=subprocess.PIPE) as server:
         assert server.stdout
         try:
             if not (announcement := server.stdout.readline()):
