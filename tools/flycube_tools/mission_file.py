@@ -10,9 +10,10 @@ from pydantic import ValidationError
 
 from flycube_payload.errors import InputError
 from flycube_payload.own_code import trust_plan
-from flycube_payload.settings_errors import explain, suggest
+from flycube_payload.settings_errors import explain
 from flycube_payload.toml_files import parse_toml, read_toml, written_path
 from flycube_tools import compute_profiles
+from flycube_tools.bundled import bundled_in, file_or_bundled
 from flycube_tools.mission import FORMAT_VERSION, Mission
 from flycube_tools.power import profiles as power_profiles
 
@@ -34,7 +35,7 @@ _BUILT_IN_NAMES = {
 
 
 def bundled_missions() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_BUNDLED.glob("*.toml"))}
+    return bundled_in(_BUNDLED)
 
 
 def load_mission(source: str, overrides: Iterable[str] = (), data: Path | None = None) -> Mission:
@@ -87,15 +88,7 @@ def mission_toml(mission: Mission) -> str:
 
 
 def find_mission(source: str) -> Path:
-    bundled = bundled_missions()
-    if Path(source).is_file():
-        return Path(source)
-    if source in bundled:
-        return bundled[source]
-    raise InputError(
-        f"{source} is neither a mission file nor a bundled mission.{suggest(source, bundled)} "
-        f"Bundled: {', '.join(bundled)}."
-    )
+    return file_or_bundled(source, _BUNDLED, "mission")
 
 
 def parse_settings(text: str, origin: str) -> dict[str, Any]:

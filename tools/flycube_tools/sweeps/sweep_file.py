@@ -12,6 +12,7 @@ from flycube_payload.errors import InputError
 from flycube_payload.settings import Section
 from flycube_payload.settings_errors import explain, settings_of, suggest
 from flycube_payload.toml_files import read_toml
+from flycube_tools.bundled import file_or_bundled
 from flycube_tools.mission import Mission
 from flycube_tools.mission_file import anchor_paths, parse_override
 
@@ -73,7 +74,7 @@ class Sweep:
 
 def load_sweep(source: str, overrides: Iterable[str] = (), data: Path | None = None) -> Sweep:
     """An override that names an axis, or `seed`, replaces its values."""
-    path = _find(source)
+    path = file_or_bundled(source, _BUNDLED, "sweep")
     try:
         file = _SweepFile.model_validate(read_toml(path, "sweep file", FORMAT_VERSION))
     except ValidationError as error:
@@ -124,18 +125,6 @@ def anchored(document: Mapping[str, Any], folder: Path) -> Settings:
     whole = nested(dict(_flat(document)))
     anchor_paths(whole, folder)
     return dict(_flat(whole))
-
-
-def _find(source: str) -> Path:
-    bundled = {path.stem: path for path in sorted(_BUNDLED.glob("*.toml"))}
-    if Path(source).is_file():
-        return Path(source)
-    if source in bundled:
-        return bundled[source]
-    raise InputError(
-        f"{source} is neither a sweep file nor a bundled sweep.{suggest(source, bundled)} "
-        f"Bundled: {', '.join(bundled)}."
-    )
 
 
 def _flat(document: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
