@@ -36,7 +36,7 @@ class Logbook:
         keeps_model: bool = False,
     ) -> None:
         self._keeps_model = keeps_model
-        #: If it is kept: a copy of the model as the last round left it.
+        #: A copy of the model of the last round that was scored, or with `keeps_model`, closed.
         self.last_model: Weights = {}
         self._score = score
         self._on_change = on_change
@@ -73,10 +73,11 @@ class Logbook:
         contributors: Sequence[int],
     ) -> None:
         self.closings_s.append(time_s)
-        if self._keeps_model:
+        is_scored = number % self._score_every == 0
+        if self._score and (is_scored or self._keeps_model):
             self.last_model = {name: tensor.copy() for name, tensor in weights().items()}
-        if number % self._score_every == 0:
-            accuracy = self._score(weights()) if self._score else None
+        if is_scored:
+            accuracy = self._score(self.last_model) if self._score else None
             self.rounds.append(
                 Round(number, time_s, self.bytes_on_air, accuracy, tuple(contributors))
             )

@@ -16,8 +16,15 @@ def run_into(
     """Without `out`, the folder is a new one under runs/."""
     with claim(out, mission.name, overwrite) as (folder, draft):
         # Only now, so that a folder that is taken is refused at once.
+        from flycube_tools.progress import say
         from flycube_tools.runner import run_mission, write_run
 
-        result = run_mission(mission, quiet=quiet, cores=cores)
+        result = run_mission(mission, quiet=quiet, cores=cores, keeps_interrupted=True)
+        if result.interrupted:
+            # Apart, since half a run must never replace or pass for a whole one.
+            with claim(None, f"{mission.name} stopped", False) as (apart, apart_draft):
+                write_run(result, apart_draft)
+            say(f"Stopped. The rounds so far, and the last model that was scored, are in {apart}.")
+            raise KeyboardInterrupt
         write_run(result, draft)
     return result, folder

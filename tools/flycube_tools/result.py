@@ -31,8 +31,9 @@ class RunResult:
     mission_time_s: float
     wall_time_s: float
     world: World | None = None
-    #: False if `stop_at_limit` ended the run.
+    #: False if `stop_at_limit` or Ctrl-C ended the run.
     finished: bool = True
+    interrupted: bool = False
 
     @property
     def held_out_samples(self) -> int | None:

@@ -22,6 +22,8 @@ def assumptions(result: "RunResult") -> list[str]:
         cause = "its time limit or the contact plan's end"
         if result.mission.byte_limit and result.logbook.bytes_on_air >= result.mission.byte_limit:
             cause = "its byte limit"
+        if result.interrupted:
+            cause = "Ctrl-C"
         lines.append(
             f"The run stopped at {cause}, with "
             f"{len(result.logbook.closings_s)} of {planned_rounds(result.mission)} rounds closed."

@@ -10,7 +10,7 @@ from pathlib import Path
 from flycube_payload.algorithms import planned_rounds
 from flycube_payload.node import Weights
 from flycube_payload.orbits.world import World, build_world
-from flycube_tools.fidelities import hardware, virtual_time
+from flycube_tools.fidelities import Outcome, hardware, virtual_time
 from flycube_tools.logbook import Logbook
 from flycube_tools.mission import Mission
 from flycube_tools.mission_file import mission_toml
@@ -35,6 +35,7 @@ def run_mission(
     quiet: bool = False,
     footprint: Footprint | None = None,
     cores: int = 1,
+    keeps_interrupted: bool = False,
 ) -> RunResult:
     """`world` is the mission's own, if the caller has built it already.
 
@@ -44,6 +45,8 @@ def run_mission(
     each satellite's count of tiles. That loads the data and PyTorch once in a process for each
     `footprint_key(mission)`, which ignores orbits, algorithm and codec. To spare worker processes
     even that, measure it once, pickle it, and pass it as `footprint`.
+
+    With `keeps_interrupted`, Ctrl-C after a scored round gives a result that is `interrupted`.
 
     The result's `accuracy` is None if the run was timing-only, or stopped before any round closed.
     """
@@ -56,11 +59,16 @@ def run_mission(
     with _UNSHOWN if quiet else show_progress(planned_rounds(mission)) as update:
         score = real.score_round if real else None
         logbook = Logbook(score, update, mission.score_every, keeps_model=mission.stop_at_limit)
-        if real and mission.fidelity == "hardware":
-            outcome = hardware.fly_mission(mission, real, logbook)
-        else:
-            with _collecting_less(mission), _flower_workers(mission, cores):
-                outcome = virtual_time.fly_mission(mission, workload, logbook, world)
+        try:
+            if real and mission.fidelity == "hardware":
+                outcome = hardware.fly_mission(mission, real, logbook)
+            else:
+                with _collecting_less(mission), _flower_workers(mission, cores):
+                    outcome = virtual_time.fly_mission(mission, workload, logbook, world)
+        except KeyboardInterrupt:
+            if not (keeps_interrupted and logbook.rounds):
+                raise
+            outcome = Outcome(logbook.now_s, {}, finished=False, interrupted=True)
     weights: Weights = {}
     if real and outcome.finished:
         weights = agreed_model(outcome.models)
@@ -76,6 +84,7 @@ def run_mission(
         wall_time_s=time.monotonic() - started_s,
         world=world,
         finished=outcome.finished,
+        interrupted=outcome.interrupted,
     )
 
 

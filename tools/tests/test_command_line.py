@@ -48,3 +48,7 @@ def test_ctrl_c_stops_a_run_cleanly(flycube, tmp_path):
     assert (run.returncode, output) == (130, "")
     assert "Traceback" not in errors
     assert not (tmp_path / "run").exists()
+    kept = tmp_path / "runs" / "quafl-demo-stopped"
+    summary = json.loads((kept / "summary.json").read_text())
+    assert not summary["finished"] and summary["history"][0]["round"] == 1
+    assert (kept / "model.safetensors").is_file()

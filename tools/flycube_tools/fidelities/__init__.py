@@ -16,8 +16,9 @@ class Outcome:
 
     mission_time_s: float
     models: Mapping[int, Weights]
-    #: False if `stop_at_limit` ended the run.
+    #: False if `stop_at_limit` or Ctrl-C ended the run.
     finished: bool = True
+    interrupted: bool = False
 
 
 def out_of_time(mission: Mission, logbook: Logbook, finished: Collection[int]) -> InputError:
