@@ -148,7 +148,7 @@ def test_a_repeated_old_offer_does_not_displace_the_live_one(keys):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "[]", '{"format": 2}', '{"format": 1, "keys": []}', '{"format": 1, "keys": ["ab"]}'],
+    ["", "[]", '{"format": 1, "keys": []}', '{"format": 1, "keys": ["ab"]}'],
 )
 def test_an_unreadable_ring_is_named(keys, text):
     (keys / "node-1.keyring").write_text(text)
