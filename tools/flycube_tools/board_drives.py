@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -122,10 +123,8 @@ def check_pico_drive(drive: Path) -> Board | None:
         raise InputError(f"{drive} is not a folder. Name the Pico's CIRCUITPY drive.")
     if _is_pico_bootloader(drive):
         raise InputError(f"{drive} is a Pico in its bootloader. {_PICO_ADVICE}")
-    if not (drive / BOOT_OUT).is_file():
-        _check_folder(drive, is_logger(drive))
+    if (board := _board_or_folder(drive, is_logger)) is None:
         return None
-    board = _board(drive)
     if board.board_id not in _PICO_IDS:
         raise InputError(
             f"{drive / BOOT_OUT} does not name a Raspberry Pi Pico, which the power logger needs."
@@ -138,15 +137,19 @@ def check_pico_drive(drive: Path) -> Board | None:
     return board
 
 
-def _check_folder(drive: Path, is_ours: bool) -> None:
+def _board_or_folder(drive: Path, is_ours: Callable[[Path], bool]) -> Board | None:
+    """None for a plain folder that is empty, or that was flashed before."""
+    if (drive / BOOT_OUT).is_file():
+        return _board(drive)
     # An empty USB stick must not be handed the key.
     if os.path.ismount(drive):
         raise InputError(
             f"{drive} has no {BOOT_OUT}, so it is no board's drive. A board writes that "
             "file when it is reset."
         )
-    if any(drive.iterdir()) and not is_ours:
+    if any(drive.iterdir()) and not is_ours(drive):
         raise InputError(f"{drive} has no {BOOT_OUT}, so it is no board's drive, and is not empty.")
+    return None
 
 
 def check_drive(drive: Path) -> Board | None:
@@ -158,10 +161,8 @@ def check_drive(drive: Path) -> Board | None:
             f"{drive} is a board in its bootloader. Press reset once, or install "
             "CircuitPython 8.2 with `flycube flash --uf2 FILE`."
         )
-    if not (drive / BOOT_OUT).is_file():
-        _check_folder(drive, is_flashed(drive))
+    if (board := _board_or_folder(drive, is_flashed)) is None:
         return None
-    board = _board(drive)
     if board.board_id not in _BOARD_IDS:
         raise InputError(
             f"{drive / BOOT_OUT} does not name a PyCubed v05 ({' or '.join(_BOARD_IDS)})."
